@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+FASHION_MNIST ?=
+
+.PHONY: demo test lint bench example
+
+demo: $(INSTALLED)  ## Calibrate the built-in example; writes runs/demo/report.html.
+	$(BIN)/transts demo
+
+test: $(INSTALLED)  ## Run the tests.
+	$(BIN)/pytest
+
+lint: $(INSTALLED)  ## Check style, types and the layers of imports.
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)  ## Time the solvers. Use a quiet machine.
+	$(BIN)/python benchmarks/solvers.py
+
+example: $(INSTALLED)  ## Remake the built-in example. FASHION_MNIST=DIR avoids the download.
+	rm -rf runs/example
+	$(BIN)/python train.py --config=configs/fashion_mnist_sym.py --workdir=runs/example \
+		$(if $(FASHION_MNIST),--config.data.dir=$(FASHION_MNIST))
+	$(BIN)/python -m transts_jax.experiments.example runs/example/scores.npz
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[train,dev]'
+	touch $@

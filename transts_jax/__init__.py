@@ -1,0 +1,47 @@
+"""Trustworthy confidence from noisy labels.
+
+Throughout the package, `transition[i, j]` is P(observed label j | true class i), so its rows
+sum to 1.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from transts_jax.api import Calibrator, estimate_transition, evaluate, fit, load, methods
+    from transts_jax.core.problems import CalibrationWarning
+    from transts_jax.scores import Scores, load_scores
+
+__all__ = [
+    "CalibrationWarning",
+    "Calibrator",
+    "Scores",
+    "estimate_transition",
+    "evaluate",
+    "fit",
+    "load",
+    "load_scores",
+    "methods",
+]
+
+_HOME_IF_NOT_API = {
+    "CalibrationWarning": "core.problems",
+    "Scores": "scores",
+    "load_scores": "scores",
+}
+
+
+# Names resolve on first use, so that `transts --help` does not wait for JAX.
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("transts-jax")
+    if name == "functional":
+        return importlib.import_module(f"{__name__}.functional")
+    if name in __all__:
+        home = _HOME_IF_NOT_API.get(name, "api")
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])

@@ -1,0 +1,113 @@
+"""A fitted calibrator."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from transts_jax.api import storage
+from transts_jax.calibrators import METHODS
+from transts_jax.core.files import PathLike
+from transts_jax.scores.checks import Floats
+from transts_jax.scores.conversion import TO_LOGITS, Kind, fill_zeros, pick_kind
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Calibrator:
+    """A map from a classifier's scores to calibrated probabilities. `fit` and `load` make one.
+
+    Attributes:
+        method: The name that was given to `fit`.
+        num_classes: The number of classes.
+        class_names: The names given to `fit`, or None.
+        kind: "logits" or "probs": what it was fitted on.
+        params: The arrays that define the map, and the transition matrix that the fit used.
+        diagnostics: How the fit went, as plain numbers and text; `warnings` lists any doubts.
+    """
+
+    method: str
+    num_classes: int
+    class_names: tuple[str, ...] | None
+    kind: Kind
+    params: dict[str, NDArray[Any]]
+    diagnostics: dict[str, Any]
+
+    @property
+    def temperature(self) -> float | None:
+        """The fitted temperature, or None if the method has none."""
+        return float(self.params["temperature"]) if "temperature" in self.params else None
+
+    @property
+    def transition(self) -> Floats | None:
+        """The matrix that the fit used, or None if it took the labels as clean."""
+        return self.params.get("transition")
+
+    def predict_proba(
+        self,
+        scores: ArrayLike | None = None,
+        /,
+        *,
+        logits: ArrayLike | None = None,
+        probs: ArrayLike | None = None,
+    ) -> Floats:
+        """Returns calibrated probabilities of the true classes, with shape (N, K).
+
+        A positional array is logits; a calibrator fitted with `probs=` refuses one.
+        """
+        checked = self._checked_logits(scores, logits, probs)
+        return np.array(METHODS[self.method].apply(self.params, checked))
+
+    def predict_top(
+        self,
+        scores: ArrayLike | None = None,
+        /,
+        *,
+        logits: ArrayLike | None = None,
+        probs: ArrayLike | None = None,
+    ) -> tuple[NDArray[np.intp], Floats]:
+        """Returns each row's predicted class index and its calibrated confidence."""
+        calibrated = self.predict_proba(scores, logits=logits, probs=probs)
+        return calibrated.argmax(axis=1), calibrated.max(axis=1)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the calibrator as JSON, atomically."""
+        storage.write(path, vars(self))
+
+    def _checked_logits(self, positional: Any, logits: Any, probs: Any) -> Any:
+        if positional is not None:
+            if self.kind == "probs":
+                raise TypeError(
+                    "This calibrator was fitted on probabilities, and a positional array would "
+                    "be read as logits. Pass probs=."
+                )
+            if logits is not None:
+                raise TypeError("logits was given twice.")
+            logits = positional
+        kind, values = pick_kind(logits, probs)
+        logits = TO_LOGITS[kind](values, kind)
+        if logits.shape[1] != self.num_classes:
+            hint = " One row needs shape (1, classes)." if np.ndim(values) == 1 else ""
+            raise ValueError(
+                f"{kind} has {logits.shape[1]} classes, but the calibrator was fitted on "
+                f"{self.num_classes}.{hint}"
+            )
+        zero_gap = self.params.get("zero_gap")
+        return fill_zeros(logits, None if zero_gap is None else float(zero_gap))
+
+    def __repr__(self) -> str:
+        temperature = "" if self.temperature is None else f", temperature={self.temperature:.4g}"
+        return f"Calibrator(method={self.method!r}, num_classes={self.num_classes}{temperature})"
+
+
+def load(path: PathLike) -> Calibrator:
+    """Reads a calibrator that `Calibrator.save` wrote."""
+    calibrator = Calibrator(**storage.read(path))
+    # One trial row finds missing or misshapen parameters now, while the file can be named.
+    try:
+        _, confidence = calibrator.predict_top(logits=np.arange(calibrator.num_classes)[None])
+    except (KeyError, IndexError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} has params that do not suit its method: {error!r}.") from error
+    if not np.isfinite(confidence).all():
+        raise ValueError(f"{path} has params that give no finite probabilities.")
+    return calibrator

@@ -1,0 +1,150 @@
+"""Fitting calibrators and estimating the transition matrix from any arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from transts_jax.api import doubts
+from transts_jax.api.calibrator import Calibrator
+from transts_jax.api.options import split_options
+from transts_jax.api.storage import to_plain
+from transts_jax.calibrators import METHODS
+from transts_jax.scores.checks import Floats, as_score_table, check_transition
+from transts_jax.scores.conversion import (
+    TO_LOGITS,
+    Rows,
+    check_rows,
+    choose_zero_gap,
+    fill_zeros,
+    pick_kind,
+)
+from transts_jax.transition import ESTIMATORS
+
+
+def methods() -> list[str]:
+    """Returns the names that `fit` accepts."""
+    return list(METHODS)
+
+
+def fit(
+    logits: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    *,
+    method: str,
+    probs: ArrayLike | None = None,
+    transition: ArrayLike | str | None = None,
+    estimator_logits: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+    **options: Any,
+) -> Calibrator:
+    """Fits a calibrator on held-out scores and their labels, which may be noisy.
+
+    Args:
+        logits: Shape (N, K), or (N,) for the log-odds of class 1.
+        labels: The observed class of each row: an index, or one of `class_names`.
+        method: One of `methods()`.
+        probs: Probabilities, in place of `logits`. Shape (N,) is the probability of class 1.
+        transition: P(observed j | true i) at [i, j], or the name of an estimator. Without it,
+            "transts" estimates the matrix from anchors and "temperature" trusts the labels.
+        estimator_logits: Logits on the same rows from the network to estimate the matrix with.
+            By default the classifier's own scores are used.
+        weights: One for each row. A weight of 0 drops the row.
+        class_names: One for each class, in the order of the columns.
+        **options: Those of the method (`solver`, `bounds`) and of the estimator (`percentile`,
+            `num_anchors`).
+
+    Raises:
+        ValueError, TypeError: On bad input, naming the argument and its first bad row.
+
+    Warns:
+        CalibrationWarning: When there is a reason to doubt the fit.
+    """
+    chosen = METHODS[method]
+    kind, values = pick_kind(logits, probs)
+    table = as_score_table(values, kind)
+    rows = check_rows(table, kind, labels, weights, class_names)
+    scores = rows.select(table, kind, TO_LOGITS[kind])
+    zero_gap = choose_zero_gap(scores)
+    if zero_gap is not None:
+        scores = fill_zeros(scores, zero_gap)
+
+    if transition is None:
+        transition = chosen.default_estimator
+    estimator_name = transition if isinstance(transition, str) else None
+    estimator = None if estimator_name is None else ESTIMATORS[estimator_name]
+    what = f"The method {method!r}" + ("" if estimator else ", with no matrix to estimate,")
+    if estimator is None and estimator_logits is not None:
+        raise TypeError(f"{what} has no use for estimator_logits.")
+    method_options, estimator_options = split_options(
+        options, rows.num_classes, what, chosen.fit, estimator
+    )
+
+    on_device = jax.device_put(scores)
+    matrix = support = None
+    diagnostics: dict[str, Any] = {"num_rows": len(scores)}
+    if estimator is not None:
+        source = on_device if estimator_logits is None else _estimator_input(estimator_logits, rows)
+        matrix, support = jax.device_get(
+            estimator(source, rows.labels, weights=rows.weights, **estimator_options)
+        )
+        diagnostics |= {"estimator": estimator_name, "support": support}
+    elif transition is not None:
+        matrix = check_transition(transition, rows.num_classes)
+
+    fitted = chosen.fit(on_device, rows.labels, matrix, weights=rows.weights, **method_options)
+    params, status = jax.device_get(fitted)
+    params = {"transition": matrix, "zero_gap": zero_gap, **params}
+    calibrator = Calibrator(
+        method=method,
+        num_classes=rows.num_classes,
+        class_names=rows.class_names,
+        kind=kind,
+        params={name: np.array(value, "f4") for name, value in params.items() if value is not None},
+        diagnostics=to_plain({**diagnostics, **status}),
+    )
+    found = calibrator.diagnostics["warnings"] = [
+        *doubts.about_data(scores, kind, rows),
+        *(() if matrix is None else doubts.about_transition(matrix, support, rows.class_names)),
+        *doubts.about_solver(calibrator.temperature, status, noise_aware=matrix is not None),
+    ]
+    doubts.warn(found)
+    return calibrator
+
+
+def _estimator_input(estimator_logits: ArrayLike, rows: Rows) -> Floats:
+    logits = rows.select(estimator_logits, "estimator_logits", TO_LOGITS["logits"])
+    if logits.shape[1] != rows.num_classes:
+        raise ValueError(f"estimator_logits has {logits.shape[1]} classes, not {rows.num_classes}.")
+    return logits
+
+
+def estimate_transition(
+    logits: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    *,
+    method: str = "anchor",
+    probs: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+    **options: Any,
+) -> Floats:
+    """Estimates P(observed j | true i), as a matrix of shape (K, K) whose rows sum to 1.
+
+    The arguments are those of `fit`, except that `method` names the estimator. Anchors never
+    read the labels, so they may then be left out.
+    """
+    estimator = ESTIMATORS[method]
+    kind, values = pick_kind(logits, probs)
+    table = as_score_table(values, kind)
+    if labels is None and method == "anchor":
+        labels = np.zeros(len(table), np.int32)
+    rows = check_rows(table, kind, labels, weights, class_names)
+    scores = rows.select(table, kind, TO_LOGITS[kind])
+    (checked,) = split_options(options, rows.num_classes, f"The estimator {method!r}", estimator)
+    matrix, support = map(np.array, estimator(scores, rows.labels, weights=rows.weights, **checked))
+    doubts.warn(doubts.about_transition(matrix, support, rows.class_names))
+    return matrix

@@ -1,0 +1,78 @@
+"""Checking the keyword options of `fit`, and handing each to the function that takes it."""
+
+import functools
+import inspect
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from transts_jax.scores.checks import as_floats
+
+_NOT_OPTIONS = {"weights"}
+
+
+@functools.cache
+def options_of(function: Callable[..., Any] | None) -> tuple[str, ...]:
+    """Returns the names of a method's or an estimator's options."""
+    parameters = inspect.signature(function).parameters.values() if function else ()
+    return tuple(
+        parameter.name
+        for parameter in parameters
+        if parameter.kind is parameter.KEYWORD_ONLY and parameter.name not in _NOT_OPTIONS
+    )
+
+
+def split_options(
+    options: Mapping[str, Any], num_classes: int, what: str, *functions: Callable[..., Any] | None
+) -> list[dict[str, Any]]:
+    """Returns the checked options for each function. An option set to None counts as not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    accepted = [name for function in functions for name in options_of(function)]
+    if unused := [name for name in given if name not in accepted]:
+        raise TypeError(
+            f"{what} has no option {unused[0]!r}. Its options: {', '.join(accepted) or 'none'}."
+        )
+    checked = {name: check_option(name, value, num_classes) for name, value in given.items()}
+    return [
+        {name: value for name, value in checked.items() if name in options_of(function)}
+        for function in functions
+    ]
+
+
+def check_option(name: str, value: Any, num_classes: int) -> Any:
+    """Checks an option by its name, which means the same for every method."""
+    if name == "percentile":
+        return _percentile(value, num_classes)
+    if name == "bounds":
+        return _bounds(value)
+    if name.startswith("num_"):
+        return _count(name, value)
+    return value
+
+
+def _percentile(value: Any, num_classes: int) -> Any:
+    percentile = as_floats(value, "percentile").astype(np.float32)
+    if percentile.shape not in ((), (num_classes,)):
+        raise ValueError(
+            f"percentile must be one number, or one for each of {num_classes} classes."
+        )
+    # Up to 1 it can only be a fraction given by mistake: it would pick the least likely rows.
+    if not np.all((percentile > 1) & (percentile <= 100)):
+        raise ValueError(f"percentile must be above 1 and at most 100, such as 94, not {value}.")
+    return percentile
+
+
+def _bounds(value: Any) -> tuple[float, float]:
+    bounds = as_floats(value, "bounds")
+    if bounds.shape != (2,) or not 0 < bounds[0] < bounds[1] < math.inf:
+        raise ValueError(f"bounds must be (lowest, highest), positive and finite, not {value}.")
+    return float(bounds[0]), float(bounds[1])
+
+
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
+    return int(value)

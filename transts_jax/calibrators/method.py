@@ -1,0 +1,36 @@
+"""What a calibration method consists of."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from jaxtyping import Array
+
+Params = Mapping[str, Any]
+
+
+class Fitted(NamedTuple):
+    """A fit: the arrays that define the map, and those that tell how the solver fared.
+
+    `diagnostics` may hold `converged`, `at_bound`, `loss` and `num_steps`. The first two raise
+    warnings in `transts_jax.fit`.
+    """
+
+    params: Params
+    diagnostics: Params
+
+
+@dataclasses.dataclass(frozen=True)
+class Method:
+    """A calibration method.
+
+    Attributes:
+        fit: `fit(logits, labels, transition=None, *, weights=None, **options) -> Fitted`.
+        apply: `apply(params, logits)`, which returns probabilities of shape (N, K).
+        default_estimator: The estimator to use when the caller gives no transition matrix.
+            None means that the labels are then taken as clean.
+    """
+
+    fit: Callable[..., Fitted]
+    apply: Callable[[Params, Array], Array]
+    default_estimator: str | None = None

@@ -1,0 +1,1 @@
+"""Foundations: the likelihood, solvers, binning, name tables and safe writing."""

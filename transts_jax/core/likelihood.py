@@ -1,0 +1,111 @@
+"""The negative log-likelihood of noisy labels: the one place where noise enters a fit."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from transts_jax.core.rows import blank_masked, weighted_mean
+
+# Stands in for a logit of -inf. Its square is still finite, as second derivatives need.
+_LOWEST_GAP = -1e15
+# Only classes that cannot have produced the label reach this cap, which keeps 0 * exp finite.
+_HIGHEST_EXPONENT = 60.0
+
+
+class LabelledRows(NamedTuple):
+    """What the likelihood needs of each row, worked out once for all temperatures.
+
+    Attributes:
+        gaps: Logits less the row's largest.
+        label_gap: The largest gap among the classes that could have produced the label.
+        label_chance: P(the row's label | each true class), or None for clean labels.
+        weights: The weight of each row, or None.
+    """
+
+    gaps: Float[Array, "n k"]
+    label_gap: Float[Array, " n"]
+    label_chance: Float[Array, "n k"] | None
+    weights: Float[Array, " n"] | None
+
+
+def logit_gaps(logits: ArrayLike) -> Float[Array, "... k"]:
+    """Shifts each row so that its largest logit is 0 and none is infinite."""
+    logits = jnp.asarray(logits, jnp.float32)
+    return jnp.maximum(logits - lax.stop_gradient(logits.max(-1, keepdims=True)), _LOWEST_GAP)
+
+
+def label_rows(
+    logits: ArrayLike, labels: ArrayLike, transition: ArrayLike | None, weights: ArrayLike | None
+) -> LabelledRows:
+    """Pairs logits with what their labels say about the true class."""
+    gaps, labels = logit_gaps(blank_masked(logits, weights)), blank_masked(labels, weights)
+    if gaps.ndim != 2 or labels.shape != gaps.shape[:1]:
+        raise ValueError(
+            f"logits must have shape (N, K) and labels (N,), not {gaps.shape} and {labels.shape}."
+        )
+    weights = None if weights is None else jnp.asarray(weights, jnp.float32)
+    if transition is None:
+        return LabelledRows(
+            gaps, jnp.take_along_axis(gaps, labels[:, None], 1)[:, 0], None, weights
+        )
+
+    transition = jnp.asarray(transition, jnp.float32)
+    if transition.shape != (gaps.shape[1],) * 2:
+        raise ValueError(
+            f"transition has shape {transition.shape}, but logits has {gaps.shape[1]} classes."
+        )
+    # A label that no class can produce says nothing of the logits, and must not make the loss inf.
+    impossible = transition.max(axis=0, keepdims=True) <= 0
+    label_chance = jnp.where(impossible, 1e-30, transition).T[labels]
+    label_gap = jnp.where(label_chance > 0, gaps, _LOWEST_GAP).max(axis=1)
+    return LabelledRows(gaps, lax.stop_gradient(label_gap), label_chance, weights)
+
+
+def row_nll(rows: LabelledRows, inverse_temperature: ArrayLike) -> Float[Array, " n"]:
+    """Returns the negative log-likelihood of each row's label."""
+    normaliser = jnp.exp(inverse_temperature * rows.gaps).sum(axis=1)
+    losses = jnp.log(normaliser) - inverse_temperature * rows.label_gap
+    if rows.label_chance is None:
+        return losses
+    # Shifted by label_gap, the sum holds a term that cannot underflow, however sharp the softmax.
+    exponents = inverse_temperature * (rows.gaps - rows.label_gap[:, None])
+    terms = rows.label_chance * jnp.exp(jnp.minimum(exponents, _HIGHEST_EXPONENT))
+    return losses - jnp.log(terms.sum(axis=1))
+
+
+def mean_nll(rows: LabelledRows, inverse_temperature: ArrayLike) -> Float[Array, ""]:
+    """Returns the weighted mean of `row_nll`."""
+    return weighted_mean(row_nll(rows, inverse_temperature), rows.weights)
+
+
+@jax.jit
+def nll(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    temperature: ArrayLike = 1.0,
+    transition: ArrayLike | None = None,
+    *,
+    weights: ArrayLike | None = None,
+) -> Float[Array, ""]:
+    """Mean negative log-likelihood of the labels, seen through a transition matrix.
+
+    The loss is `-mean log (softmax(logits / temperature) @ transition)[label]`. It is
+    differentiable in the logits, the temperature and the matrix, zero entries included.
+
+    Args:
+        logits: Shape (N, K).
+        labels: Observed classes, shape (N,).
+        temperature: A positive scalar.
+        transition: Shape (K, K), with true classes in rows. None means clean labels.
+        weights: Shape (N,). A row of weight 0 is ignored.
+
+    Example:
+        >>> transition = jnp.array([[0.8, 0.2], [0.4, 0.6]])
+        >>> round(float(jnp.exp(-nll(jnp.zeros((1, 2)), jnp.array([0]), 1.0, transition))), 4)
+        0.6
+    """
+    rows = label_rows(logits, labels, transition, weights)
+    return mean_nll(rows, 1 / jnp.asarray(temperature, jnp.float32))

@@ -1,0 +1,28 @@
+"""Tables from a name to a method, model or data set."""
+
+from collections.abc import Iterator, Mapping
+from typing import Generic, TypeVar
+
+Entry = TypeVar("Entry")
+
+
+class NameTable(Generic[Entry]):
+    """A table that lists the choices when a name is unknown, and refuses to overwrite one."""
+
+    def __init__(self, what: str, entries: Mapping[str, Entry]) -> None:
+        self._what = what
+        self._entries = dict(entries)
+
+    def __getitem__(self, name: str) -> Entry:
+        if not isinstance(name, str) or name not in self._entries:
+            raise ValueError(f"Unknown {self._what} {name!r}. Choose from: {', '.join(self)}.")
+        return self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def register(self, name: str, entry: Entry) -> None:
+        """Adds an entry, which can then be used wherever the built-in names can."""
+        if name in self._entries:
+            raise ValueError(f"The {self._what} {name!r} is already registered.")
+        self._entries[name] = entry

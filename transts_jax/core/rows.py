@@ -1,0 +1,27 @@
+"""The one masking rule: a row of weight 0 counts as absent, whatever it holds."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+
+def row_weights(weights: ArrayLike | None, num_rows: int) -> Float[Array, " n"]:
+    """Returns float32 weights, all 1 if there are none."""
+    return jnp.ones(num_rows, jnp.float32) if weights is None else jnp.asarray(weights, jnp.float32)
+
+
+def blank_masked(values: ArrayLike, weights: ArrayLike | None) -> Array:
+    """Zeroes the rows of weight 0, so that NaN padding reaches no sum and no gradient."""
+    values = jnp.asarray(values)
+    if weights is None:
+        return values
+    kept = jnp.expand_dims(jnp.asarray(weights) > 0, range(1, values.ndim))
+    return jnp.where(kept, values, jnp.zeros((), values.dtype))
+
+
+def weighted_mean(values: Array, weights: ArrayLike | None) -> Array:
+    """Averages over the first axis."""
+    if weights is None:
+        return values.mean(axis=0)
+    shares = jnp.asarray(weights, jnp.float32) / jnp.sum(weights, dtype=jnp.float32)
+    shares = jnp.expand_dims(shares, range(1, values.ndim))
+    return jnp.sum(shares * blank_masked(values, weights), axis=0)

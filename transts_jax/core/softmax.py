@@ -1,0 +1,33 @@
+"""From logits to probabilities without losing the predicted class to rounding."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+from transts_jax.core.likelihood import logit_gaps
+
+
+def keep_top_class(probs: Float[Array, "... k"], logits: ArrayLike) -> Float[Array, "... k"]:
+    """Lifts the class of the largest logit by one float32 step where rounding has tied it."""
+    top = jnp.argmax(logits, axis=-1, keepdims=True)
+    displaced = jnp.argmax(probs, axis=-1, keepdims=True) != top
+    is_top = lax.broadcasted_iota(top.dtype, probs.shape, probs.ndim - 1) == top
+    values = lax.stop_gradient(probs)
+    lift = jnp.nextafter(values.max(axis=-1, keepdims=True), jnp.float32(2)) - values
+    return jnp.where(displaced & is_top, probs + lift, probs)
+
+
+@jax.jit
+def apply_temperature(logits: ArrayLike, temperature: ArrayLike) -> Float[Array, "... k"]:
+    """Returns `softmax(logits / temperature)`, with the same top class as the logits.
+
+    The transition matrix plays no part here: the result is a distribution over true classes.
+
+    Example:
+        >>> probs = apply_temperature(jnp.log(jnp.array([16.0, 1.0])), 2.0)
+        >>> print(jnp.round(100 * probs))
+        [80. 20.]
+    """
+    scaled = logit_gaps(logits) / jnp.asarray(temperature, jnp.float32)
+    return keep_top_class(jax.nn.softmax(scaled), logits)

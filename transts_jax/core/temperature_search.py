@@ -1,0 +1,165 @@
+"""Minimising a loss over the temperature: by a scan and Newton steps, or on a grid."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+# A loss as a function of the inverse temperature.
+Loss = Callable[[Array], Array]
+
+PAPER_BOUNDS = (0.1, 100.0)
+_GRID_STEP = 0.1
+# The grid is vmapped this many temperatures at a time, which bounds its memory.
+_GRID_CHUNK = 4
+_SCAN_POINTS_PER_DECADE = 4
+_MAX_BASINS = 3
+_MAX_STEPS = 50
+_TOLERANCE = 1e-4
+
+
+class TemperatureFit(NamedTuple):
+    """A fitted temperature with the solver's status, as data that survives `vmap`.
+
+    Attributes:
+        temperature: The minimiser.
+        loss: The loss there.
+        converged: Whether the solver met its tolerance, with a finite loss.
+        at_bound: Whether the temperature is an end of the searched range.
+        num_steps: Newton steps taken, or the number of grid points.
+    """
+
+    temperature: Float[Array, ""]
+    loss: Float[Array, ""]
+    converged: Bool[Array, ""]
+    at_bound: Bool[Array, ""]
+    num_steps: Int[Array, ""]
+
+
+def grid_search(loss: Loss, bounds: tuple[float, float]) -> TemperatureFit:
+    """Tries every temperature from the lower bound up, in steps of 0.1; the first minimum wins."""
+    count = math.floor((bounds[1] - bounds[0]) / _GRID_STEP + 1e-6) + 1
+    grid = jnp.asarray(bounds[0] + _GRID_STEP * np.arange(count), jnp.float32)
+    losses = lax.map(loss, 1 / grid, batch_size=_GRID_CHUNK)
+    best = jnp.argmin(losses)
+    at_bound = (best == 0) | (best == count - 1)
+    converged = jnp.isfinite(losses[best])
+    return TemperatureFit(grid[best], losses[best], converged, at_bound, jnp.int32(count))
+
+
+class _Point(NamedTuple):
+    """Where Newton's method stands. Positions are logs of the temperature."""
+
+    position: Array
+    low: Array
+    high: Array
+    last_move: Array
+    earlier_move: Array
+    loss: Array
+    num_steps: Array
+
+
+def newton_search(loss: Loss, bounds: tuple[float, float], *, convex: bool) -> TemperatureFit:
+    """Finds the minimum by safeguarded Newton steps in the log of the temperature.
+
+    Args:
+        loss: A twice differentiable function of the inverse temperature.
+        bounds: The range of temperatures.
+        convex: Whether the loss is known to have one basin. If not, a coarse scan finds the
+            basins first, and the deepest few are each refined.
+    """
+    ends = jnp.log(jnp.asarray(bounds, jnp.float32))
+
+    def value_and_slope(position: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda x: loss(jnp.exp(-x)), (position,), (jnp.ones_like(position),))
+
+    def refine(start: Array, low: Array, high: Array) -> _Point:
+        return _descend(value_and_slope, start, low, high, ends)
+
+    if convex:
+        # The bracket overhangs the range, so that a step can land on a bound.
+        point = refine(jnp.clip(0.0, *ends), ends[0] - 1, ends[1] + 1)
+    else:
+        point = _refine_basins(refine, *_scan(value_and_slope, bounds))
+
+    at_low, at_high = point.position <= ends[0] + 1e-6, point.position >= ends[1] - 1e-6
+    temperature = jnp.select([at_low, at_high], list(bounds), jnp.exp(point.position))
+    converged = (point.last_move <= _TOLERANCE) & jnp.isfinite(point.loss)
+    return TemperatureFit(temperature, point.loss, converged, at_low | at_high, point.num_steps)
+
+
+def _descend(
+    value_and_slope: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    low: Array,
+    high: Array,
+    ends: Array,
+) -> _Point:
+    """Takes Newton steps inside a shrinking bracket, and bisects when they leave it or stall."""
+
+    def step(point: _Point) -> _Point:
+        position = point.position
+        (loss, slope), (_, curvature) = jax.jvp(
+            value_and_slope, (position,), (jnp.ones_like(position),)
+        )
+        # Flat ground is a saturated softmax, where the exact loss still falls as it sharpens.
+        low = jnp.where(slope >= 0, point.low, position)
+        high = jnp.where(slope >= 0, position, point.high)
+        target = position - slope / curvature
+        inside = (curvature > 0) & (target >= low) & (target <= high)
+        quick = jnp.abs(target - position) <= point.earlier_move / 2
+        target = jnp.clip(jnp.where(inside & quick, target, (low + high) / 2), *ends)
+        move = jnp.abs(target - position)
+        return _Point(target, low, high, move, point.last_move, loss, point.num_steps + 1)
+
+    def unfinished(point: _Point) -> Array:
+        return (point.last_move > _TOLERANCE) & (point.num_steps < _MAX_STEPS)
+
+    width = jnp.float32(ends[1] - ends[0] + 1)
+    first = _Point(start, low, high, width, width, jnp.float32(jnp.inf), jnp.int32(0))
+    return lax.while_loop(unfinished, step, first)
+
+
+def _scan(
+    value_and_slope: Callable[[Array], tuple[Array, Array]], bounds: tuple[float, float]
+) -> tuple[Array, Array]:
+    """Returns (start, low, high) for each cell of a coarse scan, and the depth of its basin.
+
+    A cell holds a basin if the slope turns upward across it; the others have infinite depth.
+    Each end of the range is a cell of no width.
+    """
+    count = max(2, math.ceil(_SCAN_POINTS_PER_DECADE * math.log10(bounds[1] / bounds[0]))) + 1
+    positions = jnp.asarray(np.log(np.geomspace(*bounds, count)), jnp.float32)
+    losses, slopes = lax.map(value_and_slope, positions)
+    positions, losses = jnp.pad(positions, 1, "edge"), jnp.pad(losses, 1, "edge")
+    slopes = jnp.pad(slopes, 1, constant_values=(-1.0, 1.0))
+
+    low, high = positions[:-1], positions[1:]
+    is_basin = (slopes[:-1] < 0) & (slopes[1:] >= 0)
+    start = low + (high - low) * jnp.where(is_basin, slopes[:-1] / (slopes[:-1] - slopes[1:]), 0)
+    depths = jnp.where(is_basin, jnp.minimum(losses[:-1], losses[1:]), jnp.inf)
+    return jnp.stack([start, low, high], axis=1), depths
+
+
+def _refine_basins(refine: Callable[..., _Point], cells: Array, depths: Array) -> _Point:
+    """Refines the deepest basins in turn, usually just one, and returns the best result."""
+    order = jnp.argsort(depths)
+
+    def refine_next(state: tuple[Array, _Point]) -> tuple[Array, _Point]:
+        rank, best = state
+        point = refine(*cells[order[rank]])
+        better = (rank == 0) | (point.loss < best.loss)
+        chosen = jax.tree.map(lambda new, old: jnp.where(better, new, old), point, best)
+        return rank + 1, chosen._replace(num_steps=point.num_steps + best.num_steps)
+
+    def basin_left(state: tuple[Array, _Point]) -> Array:
+        rank, _ = state
+        return (rank == 0) | ((rank < _MAX_BASINS) & jnp.isfinite(depths[order[rank]]))
+
+    nothing = _Point._make([*jnp.zeros(6, jnp.float32), jnp.int32(0)])
+    return lax.while_loop(basin_left, refine_next, (jnp.int32(0), nothing))[1]

@@ -1,0 +1,223 @@
+"""Checking a caller's arrays on the host, since JAX computes on bad values without complaint.
+
+Each function takes the argument's name for its messages, and counts rows from 0.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+Ints = NDArray[np.int32]
+
+# Rows of a matrix typed to three decimals pass; a transposed matrix rarely does.
+_MATRIX_SUM_TOLERANCE = 5e-3
+# Wide enough for bfloat16 and for probabilities rounded to a few digits.
+_PROBS_SUM_TOLERANCE = 2e-2
+
+
+def first_bad_row(bad: NDArray[np.bool_]) -> int:
+    """Returns the first row in which anything is true."""
+    return int(np.argmax(bad.reshape(len(bad), -1).any(axis=1)))
+
+
+def _as_array(values: Any, name: str) -> NDArray[Any]:
+    if values is None:
+        raise TypeError(f"{name} is required.")
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular: its rows differ in length.") from error
+
+
+def as_floats(values: Any, name: str) -> Floats:
+    """Returns float64 input as it is, and any other numbers as float32."""
+    array = _as_array(values, name)
+    if array.dtype.kind == "O":
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name} must hold real numbers: {error}.") from error
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}.")
+    return array if array.dtype == np.float64 else array.astype(np.float32, copy=False)
+
+
+def check_num_rows(array: NDArray[Any], name: str, num_rows: int, other: str) -> None:
+    """Raises unless `array` has as many rows as the argument called `other`."""
+    if len(array) != num_rows:
+        raise ValueError(
+            f"{name} has {len(array)} rows but {other} has {num_rows}: "
+            f"row {min(len(array), num_rows)} is the first without a partner."
+        )
+
+
+def _as_column(array: NDArray[Any], name: str, num_rows: int, other: str) -> NDArray[Any]:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must hold one value for each row, but has shape {array.shape}.")
+    check_num_rows(array, name, num_rows, other)
+    return array
+
+
+def as_score_table(values: Any, name: str) -> Floats:
+    """Returns scores with shape (N, K), or (N, 1) for one binary score. Values are unchecked."""
+    table = as_floats(values, name)
+    if table.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} must have shape (rows, classes), or (rows,) for one binary score, "
+            f"not {table.shape}."
+        )
+    if table.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {table.shape}.")
+    return table.reshape(len(table), -1)
+
+
+def _refuse_nan(table: Floats, name: str) -> None:
+    if np.isnan(table).any():
+        raise ValueError(f"{name} has NaN in row {first_bad_row(np.isnan(table))}.")
+
+
+def check_logits(values: Any, name: str = "logits") -> Floats:
+    """Returns float32 logits of shape (N, K). A logit of -inf, a probability of 0, is kept."""
+    table = as_score_table(values, name)
+    with np.errstate(over="ignore"):
+        table = table.astype(np.float32, copy=False)
+    if table.shape[1] == 1:
+        certain = np.isposinf(table)
+        table = np.hstack([np.where(certain, -np.inf, 0), np.where(certain, 0, table)], dtype="f4")
+    if np.isfinite(table.min()) and np.isfinite(table.max()):
+        return table
+    _refuse_nan(table, name)
+    if (too_large := np.isposinf(table)).any():
+        raise ValueError(
+            f"{name} has +inf, or a value beyond float32, in row {first_bad_row(too_large)}."
+        )
+    if (ruled_out := np.isneginf(table).all(axis=1)).any():
+        raise ValueError(f"{name} is -inf for every class in row {first_bad_row(ruled_out)}.")
+    return table
+
+
+def check_probs(values: Any, name: str = "probs") -> Floats:
+    """Returns probabilities of shape (N, K), whose rows sum to about 1."""
+    table = as_score_table(values, name)
+    if not (table.min() >= 0 and table.max() <= 1 + 1e-6):
+        _refuse_nan(table, name)
+        row = first_bad_row((table < 0) | (table > 1 + 1e-6))
+        raise ValueError(
+            f"{name} must lie between 0 and 1, but row {row} runs from {table[row].min():.6g} to "
+            f"{table[row].max():.6g}. If these are logits or percentages, convert or declare them."
+        )
+    if table.shape[1] == 1:
+        return np.hstack([np.maximum(1 - table, 0), table])
+    _check_row_sums(table, name, _PROBS_SUM_TOLERANCE, "Give a probability for every class.")
+    return table
+
+
+def _check_row_sums(table: Floats, name: str, tolerance: float, remedy: str) -> None:
+    sums = table.sum(axis=1)
+    if (off := np.abs(sums - 1) > tolerance).any():
+        row = first_bad_row(off)
+        raise ValueError(
+            f"The rows of {name} must sum to 1, but row {row} sums to {sums[row]:.6g}. {remedy}"
+        )
+
+
+def check_labels(
+    values: Any,
+    num_rows: int,
+    num_classes: int,
+    *,
+    name: str = "labels",
+    scores_name: str = "logits",
+    class_names: Sequence[str] | None = None,
+    ignored: NDArray[np.bool_] | None = None,
+) -> Ints:
+    """Returns class indices, given indices or members of `class_names`.
+
+    Rows marked in `ignored` may hold anything, and come back as class 0.
+    """
+    labels = _as_column(_as_array(values, name), name, num_rows, scores_name)
+    ignored = np.zeros(num_rows, bool) if ignored is None else ignored
+    if labels.dtype.kind in "OUT" and any(isinstance(label, str) for label in labels[~ignored]):
+        return _indices_of_names(labels, name, class_names, ignored)
+    if labels.dtype.kind not in "iu":
+        labels = as_floats(labels, name)
+    labels = np.where(ignored, 0, labels)
+    if labels.dtype.kind == "f":
+        _refuse_nan(labels, name)
+        if (fractional := labels != np.floor(labels)).any():
+            row = first_bad_row(fractional)
+            raise ValueError(f"{name} must be whole numbers, but row {row} is {labels[row]}.")
+    if (outside := (labels < 0) | (labels >= num_classes)).any():
+        row = first_bad_row(outside)
+        raise ValueError(
+            f"{name} must lie between 0 and {num_classes - 1}, since {scores_name} has "
+            f"{num_classes} classes, but row {row} is {labels[row]}."
+        )
+    return labels.astype(np.int32)
+
+
+def _indices_of_names(
+    labels: NDArray[Any], name: str, class_names: Sequence[str] | None, ignored: NDArray[np.bool_]
+) -> Ints:
+    if class_names is None:
+        raise TypeError(
+            f"{name} holds text. Pass class indices, or class_names= in the order of the columns."
+        )
+    index_of = {class_name: index for index, class_name in enumerate(class_names)}
+    indices = np.where(ignored, 0, [index_of.get(label, -1) for label in labels.tolist()])
+    if (indices < 0).any():
+        row = first_bad_row(indices < 0)
+        raise ValueError(
+            f"{name} has {str(labels[row])!r} in row {row}, which is not in class_names."
+        )
+    return indices.astype(np.int32)
+
+
+def check_weights(values: Any, num_rows: int, scores_name: str) -> Floats:
+    """Returns float32 weights that are finite, not negative and not all 0."""
+    weights = _as_column(as_floats(values, "weights"), "weights", num_rows, scores_name)
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
+        row = first_bad_row(bad)
+        raise ValueError(f"weights must be finite and at least 0, but row {row} is {weights[row]}.")
+    if not weights.any():
+        raise ValueError("weights is 0 in every row, which leaves no data.")
+    return weights.astype(np.float32)
+
+
+def check_transition(values: Any, num_classes: int, name: str = "transition") -> Floats:
+    """Returns a float32 matrix of shape (K, K) whose rows are distributions."""
+    matrix = as_floats(values, name)
+    if matrix.shape != (num_classes, num_classes):
+        raise ValueError(
+            f"{name} must have shape ({num_classes}, {num_classes}), a row and a column for each "
+            f"class, not {matrix.shape}."
+        )
+    _refuse_nan(matrix, name)
+    if (matrix < 0).any():
+        raise ValueError(f"{name} has a negative entry in row {first_bad_row(matrix < 0)}.")
+    transposed = np.allclose(matrix.sum(axis=0), 1, atol=_MATRIX_SUM_TOLERANCE)
+    remedy = "Its columns do, so pass its transpose: " if transposed else ""
+    _check_row_sums(
+        matrix, name, _MATRIX_SUM_TOLERANCE, f"{remedy}[i, j] is P(observed j | true i)."
+    )
+    return (matrix / matrix.sum(axis=1, keepdims=True, dtype=np.float64)).astype(np.float32)
+
+
+def check_class_names(values: Iterable[Any] | None, num_classes: int) -> tuple[str, ...] | None:
+    """Returns one distinct name for each class."""
+    if values is None:
+        return None
+    if isinstance(values, str):
+        raise TypeError("class_names must be a list of names, not one string.")
+    names = tuple(value.decode() if isinstance(value, bytes) else str(value) for value in values)
+    if len(names) != num_classes:
+        raise ValueError(f"class_names has {len(names)} names for {num_classes} classes.")
+    if len(set(names)) < len(names):
+        repeated = next(name for index, name in enumerate(names) if name in names[:index])
+        raise ValueError(f"class_names has {repeated!r} twice.")
+    return names

@@ -1,0 +1,108 @@
+"""The transition matrix from percentile anchors (Wu et al., 2026, equations 11 and 12)."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from transts_jax.core.likelihood import logit_gaps
+from transts_jax.core.rows import blank_masked, row_weights
+from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
+
+NUM_ANCHORS = 10
+
+
+def select_anchors(
+    probs: Float[Array, "n k"],
+    weights: Float[Array, " n"],
+    percentile: ArrayLike | None,
+    num_anchors: int,
+) -> tuple[Int[Array, "k anchors"], Bool[Array, "k anchors"]]:
+    """Returns the rows that anchor each class, and which of those slots are filled."""
+    num_rows, num_classes = probs.shape
+    kept = weights > 0
+    if percentile is None:
+        # Skip the more confident half of the rows predicted as the class, and stay within them.
+        stop = jnp.zeros(num_classes, jnp.int32).at[probs.argmax(axis=1)].add(kept.astype("int32"))
+        first = stop // 2
+    else:
+        stop = jnp.full(num_classes, kept.sum(), jnp.int32)
+        first = _rows_from_percentile_up(jnp.asarray(percentile, jnp.float32), stop)
+    ranks = first[:, None] + jnp.arange(min(num_anchors, num_rows), dtype=jnp.int32)[None]
+    filled = ranks < stop[:, None]
+    columns = jnp.where(kept[:, None], probs, -1).T
+    return _rows_at_ranks(lax.stop_gradient(columns), jnp.where(filled, ranks, 0)), filled
+
+
+def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
+    """Counts the rows at or above the percentile, which is rounded up to a data point."""
+    # The small excess keeps 99.6, which float32 cannot hold, from falling short of a whole rank.
+    share_above = (100 - percentile + 8e-6) / 100
+    count = 1 + jnp.floor(share_above * (num_rows - 1).astype(jnp.float32)).astype(jnp.int32)
+    return jnp.minimum(count, num_rows - 1)
+
+
+def _rows_at_ranks(columns: Float[Array, "k n"], ranks: Int[Array, "k m"]) -> Int[Array, "k m"]:
+    """Returns the rows at the given ranks of each column, where rank 0 is the largest."""
+
+    def within(depth: int) -> Array:
+        return jnp.take_along_axis(lax.top_k(columns, depth)[1], ranks, axis=1)
+
+    # top_k costs far less than a sort but needs a static depth, so take the least that will do.
+    num_rows = columns.shape[1]
+    depths = sorted({min(num_rows, ranks.shape[1] + num_rows // 4**n) for n in range(5)})
+    branch = jnp.sum(ranks.max() >= jnp.asarray(depths))
+    return lax.switch(branch, [functools.partial(within, depth) for depth in depths])
+
+
+@functools.partial(jax.jit, static_argnames="num_anchors")
+def anchor_estimate(
+    logits: ArrayLike,
+    labels: ArrayLike | None = None,
+    *,
+    percentile: ArrayLike | None = None,
+    num_anchors: int = NUM_ANCHORS,
+    weights: ArrayLike | None = None,
+) -> TransitionEstimate:
+    """`anchor_transition` with the number of anchors behind each row. It ignores the labels."""
+    probs = jax.nn.softmax(logit_gaps(blank_masked(logits, weights)))
+    weights = row_weights(weights, len(probs))
+    anchors, filled = select_anchors(probs, weights, percentile, num_anchors)
+    anchor_weights = jnp.where(filled, weights[anchors], 0)
+    sums = jnp.sum(anchor_weights[:, :, None] * probs[anchors], axis=1)
+    return from_row_sums(sums, support=filled.sum(axis=1))
+
+
+@functools.partial(jax.jit, static_argnames="num_anchors")
+def anchor_transition(
+    logits: ArrayLike,
+    percentile: ArrayLike | None = None,
+    *,
+    num_anchors: int = NUM_ANCHORS,
+    weights: ArrayLike | None = None,
+) -> Float[Array, "k k"]:
+    """Estimates the transition matrix from a network that was trained on the noisy labels.
+
+    For class i, rank all rows by their probability of i and skip those at or above the
+    percentile. Row i of the matrix is the mean probability vector of the next `num_anchors`.
+    Rows are skipped by rank, so ties at the threshold cannot push the anchors out of the class.
+
+    Args:
+        logits: Held-out logits, shape (N, K).
+        percentile: The paper's τ, from 0 to 100: a scalar, or one for each class. It may be
+            traced. None means `100 * (1 - share / 2)`, where `share` is the fraction of rows
+            predicted as the class; a class that is never predicted then gets an identity row.
+        num_anchors: The most anchors for each class.
+        weights: Shape (N,). Rows of weight 0 are not ranked; the anchors' mean is weighted.
+
+    Example:
+        >>> probs = jnp.repeat(jnp.array([[0.75, 0.25], [0.4, 0.6]]), 50, axis=0)
+        >>> print(jnp.round(100 * anchor_transition(jnp.log(probs))))
+        [[75. 25.]
+         [40. 60.]]
+    """
+    return anchor_estimate(
+        logits, percentile=percentile, num_anchors=num_anchors, weights=weights
+    ).transition

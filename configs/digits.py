@@ -1,0 +1,18 @@
+"""An MLP on scikit-learn's digits with 40% symmetric noise: seconds on a CPU, with no download.
+
+It serves no table of a paper. Use it to try things out:
+
+    python calibrate.py --config=configs/digits.py
+"""
+
+from ml_collections import ConfigDict
+
+from transts_jax.experiments import default_config
+
+
+def get_config() -> ConfigDict:
+    config = default_config()
+    config.data.name = "digits"
+    config.train.epochs = 40
+    config.train.batch_size = 64
+    return config

@@ -1,0 +1,19 @@
+"""scikit-learn's 1,797 digits of 8×8 pixels, which need no download."""
+
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from transts_jax.data.dataset import Dataset, Split
+from transts_jax.data.mnist import DIGIT_CLASS_MAP, DIGIT_NAMES
+
+
+def load(folder: Path | None = None) -> Dataset:
+    """Returns the digits, with every fourth image as the test split."""
+    digits = load_digits()
+    pixels = np.round(digits.images[..., None] * 255 / 16).astype(np.uint8)
+    everything = Split(pixels, digits.target.astype(np.int32))
+    rows = np.arange(len(everything))
+    train, test = everything.take(rows[rows % 4 != 0]), everything.take(rows[::4])
+    return Dataset(train, test, DIGIT_NAMES, DIGIT_CLASS_MAP)

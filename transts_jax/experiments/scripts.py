@@ -1,0 +1,91 @@
+"""The command lines of `train.py` and `calibrate.py`."""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from absl import app, flags, logging
+from ml_collections import config_flags
+
+from transts_jax.core.problems import exit_on_user_error
+from transts_jax.experiments import example, run
+from transts_jax.experiments.config import default_config
+from transts_jax.experiments.config_files import check_field, flatten, load_config
+from transts_jax.experiments.workdir import default_workdir
+from transts_jax.scores import load_scores
+
+FLAGS = flags.FLAGS
+
+
+def train_main() -> None:
+    """Parses the flags and trains."""
+
+    def main() -> None:
+        if FLAGS.config is None:
+            raise ValueError("--config is required, for example --config=configs/digits.py")
+        run.train(FLAGS.config, _run_workdir())
+
+    _run(main)
+
+
+def calibrate_main() -> None:
+    """Parses the flags, gets the scores and calibrates them."""
+    flags.DEFINE_string("scores", None, "A scores file (.npz) to calibrate, instead of training.")
+
+    def main() -> None:
+        config = FLAGS.config or default_config()
+        chosen = FLAGS.workdir and Path(FLAGS.workdir)
+        if FLAGS.scores:
+            path = Path(FLAGS.scores).resolve()
+            # Every run's file has the same name, so its folder tells them apart.
+            name = f"{path.parent.name}-scores" if path.stem == "scores" else path.stem
+            run.calibrate(load_scores(FLAGS.scores), config, chosen or Path("runs", name), name)
+        elif FLAGS.config is None:
+            example.run_demo(chosen)
+        else:
+            workdir = _run_workdir()
+            run.calibrate(run.train(config, workdir), config, workdir, workdir.resolve().name)
+
+    _run(main)
+
+
+def _run_workdir() -> Path:
+    if FLAGS.workdir:
+        return Path(FLAGS.workdir)
+    value = config_flags.get_config_filename(FLAGS["config"])
+    name = Path(value).name.replace(".py:", "-").removesuffix(".py")
+    return default_workdir(name, FLAGS.config, load_config(value))
+
+
+def _parse(argv: list[str]) -> list[str]:
+    """Parses flags, with one line where ml_collections would give a long traceback."""
+    chosen = [argument for argument in argv if argument.startswith("--config=")]
+    config = load_config(chosen[-1].removeprefix("--config=")) if chosen else default_config()
+    for field in re.findall(r"^--(?:no)?config\.([\w.]+)", "\n".join(argv), re.MULTILINE):
+        check_field(config, field)
+        if not any(re.match(r"--config(=|$)", argument) for argument in argv):
+            raise ValueError(f"--config.{field} needs --config=FILE before it.")
+    leftovers = app.parse_flags_with_usage(argv)
+    # `--config.flag false` would otherwise set the flag to true without a word.
+    if leftovers[1:]:
+        raise ValueError(f"Unexpected argument {leftovers[1]!r}. Write flags as --name=value.")
+    # absl would pass on every library's chatter.
+    if not FLAGS["verbosity"].present:
+        logging.set_verbosity(logging.WARNING)
+    return leftovers
+
+
+def _run(main: Callable[[], None]) -> None:
+    config_flags.DEFINE_config_file(
+        "config", None, "A file in configs/. Override its fields after it: --config.seed=1"
+    )
+    flags.DEFINE_string("workdir", None, "Where to write. By default, a folder in runs/.")
+    if {"-h", "--help"} & set(sys.argv):
+        fields = flatten(default_config().to_dict())
+        defaults = "\n".join(f"  --config.{name}={value!r}" for name, value in fields.items())
+        print(sys.modules["__main__"].__doc__, FLAGS.module_help(__name__), sep="")
+        print(f"\nConfig fields and their defaults:\n{defaults}")
+        return
+    with exit_on_user_error():
+        app.run(lambda _: main(), flags_parser=_parse)

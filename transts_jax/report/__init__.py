@@ -1,0 +1,7 @@
+"""Results as a terminal table, a CSV file and an HTML page."""
+
+from transts_jax.report.page import write_page
+from transts_jax.report.result import UNCALIBRATED, Result
+from transts_jax.report.table import print_table, write_csv
+
+__all__ = ["UNCALIBRATED", "Result", "print_table", "write_csv", "write_page"]

@@ -1,0 +1,83 @@
+"""The report: one HTML file that needs no network and runs no script."""
+
+import base64
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+
+from transts_jax.core.files import PathLike, write_text
+from transts_jax.report import figures, table
+from transts_jax.report.result import Result
+from transts_jax.scores import Scores
+
+
+class _Picture(NamedTuple):
+    caption: str
+    source: str
+
+
+def _picture(caption: str, ax: Axes) -> _Picture:
+    svg = io.BytesIO()
+    figure: Any = ax.figure
+    # The browser draws the text, so any script works whatever glyphs Matplotlib's font lacks.
+    settings = matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "transts"})
+    with settings, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return _Picture(
+        caption, "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    )
+
+
+def _diagrams(results: Sequence[Result]) -> list[_Picture]:
+    axes = [figures.plot_reliability(result.reliability) for result in results]
+    axes[0].legend(loc="upper left", frameon=False, fontsize=8)
+    return [
+        _picture(f"{result.method}: ECE {result.metrics['ece']:.2%}", ax)
+        for result, ax in zip(results, axes, strict=True)
+    ]
+
+
+def _matrices(results: Sequence[Result], scores: Scores) -> list[_Picture]:
+    matrices = {
+        f"Estimated by {result.method}": result.calibrator.transition
+        for result in results
+        if result.calibrator
+    }
+    matrices["True, known only in a simulation"] = scores.true_transition
+    return [
+        _picture(
+            f"{name}: on average {1 - np.diag(matrix).mean():.1%} of a class is mislabelled",
+            figures.plot_transition(matrix, scores.class_names),
+        )
+        for name, matrix in matrices.items()
+        if matrix is not None
+    ]
+
+
+def write_page(results: Sequence[Result], scores: Scores, title: str, path: PathLike) -> None:
+    """Writes the table, a reliability diagram for each method, and the transition matrices."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html").render(
+        title=title,
+        scores=scores,
+        caveat=table.NOISY_TEST_LABELS if scores.test_labels_noisy else None,
+        headings=table.HEADINGS,
+        rows=[table.display_cells(result) for result in results],
+        results=results,
+        diagrams=_diagrams(results),
+        matrices=_matrices(results, scores),
+    )
+    write_text(path, page)

@@ -1,0 +1,1 @@
+"""One training loop under `pmap`, and the methods that run on it."""

@@ -1,0 +1,9 @@
+"""Training methods."""
+
+from collections.abc import Callable
+
+from transts_jax.core.names import NameTable
+from transts_jax.training.methods.standard import Standard
+from transts_jax.training.trainer import Trainer
+
+TRAINERS: NameTable[Callable[..., Trainer]] = NameTable("training method", {"standard": Standard})

@@ -1,0 +1,74 @@
+"""A model with its optimiser: what a training method updates."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from jax import lax
+from jaxtyping import Array
+
+from transts_jax.models import Classifier, Outputs
+from transts_jax.training.devices import AXIS
+
+
+class NetworkState(NamedTuple):
+    """Everything about one network that training changes."""
+
+    params: Any
+    batch_stats: Any
+    optimizer_state: Any
+
+
+def whole_batch(local: Any) -> Any:
+    """Joins the rows of all devices, for a loss or a selection that spans the batch."""
+    return lax.all_gather(local, AXIS, tiled=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """A model and its optimiser. `update` must run under the loop's `pmap`."""
+
+    model: Classifier
+    optimizer: optax.GradientTransformation
+
+    def init(self, key: Array, images: Array) -> NetworkState:
+        """Draws initial weights for images like these."""
+        variables = self.model.init(key, images, train=False)
+        params = variables["params"]
+        return NetworkState(params, variables.get("batch_stats", {}), self.optimizer.init(params))
+
+    def predict(self, state: NetworkState, images: Array) -> Outputs:
+        """Runs the model in evaluation mode."""
+        variables = {"params": state.params, "batch_stats": state.batch_stats}
+        return self.model.apply(variables, images, train=False)  # type: ignore[return-value]
+
+    def update(
+        self, state: NetworkState, images: Array, key: Array, loss: Callable[[Array], Array]
+    ) -> tuple[NetworkState, Array]:
+        """Takes one step, and returns the new state and the loss.
+
+        Args:
+            state: The state before the step.
+            images: This device's images.
+            key: For dropout; the same on every device.
+            loss: A function of the logits of the whole batch.
+        """
+
+        def objective(params: Any) -> tuple[Array, Any]:
+            outputs, changed = self.model.apply(
+                {"params": params, "batch_stats": state.batch_stats},
+                images,
+                train=True,
+                rngs={"dropout": key},
+                mutable="batch_stats",
+            )
+            return loss(whole_batch(outputs.logits)), changed.get("batch_stats", {})
+
+        (value, batch_stats), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+        # Every device differentiates its own copy of the same loss, so the mean is the gradient.
+        grads = lax.pmean(grads, AXIS)
+        updates, optimizer_state = self.optimizer.update(grads, state.optimizer_state, state.params)
+        params = optax.apply_updates(state.params, updates)
+        return NetworkState(params, batch_stats, optimizer_state), value

@@ -92,7 +92,7 @@ def check_logits(values: Any, name: str = "logits") -> Floats:
     if np.isfinite(table.min()) and np.isfinite(table.max()):
         return table
     _refuse_nan(table, name)
-    if (too_large := np.isposinf(table)).any():
+    if (too_large := np.asarray(table == np.inf)).any():
         raise ValueError(
             f"{name} has +inf, or a value beyond float32, in row {first_bad_row(too_large)}."
         )

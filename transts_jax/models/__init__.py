@@ -1,11 +1,15 @@
 """Flax networks. Each entry of `MODELS` takes the fields of `Classifier` and its own."""
 
 from collections.abc import Callable
+from functools import partial
 
 from transts_jax.core.names import NameTable
 from transts_jax.models.base import Classifier, Outputs
-from transts_jax.models.resnet import ResNet
+from transts_jax.models.densenet import DenseNet
+from transts_jax.models.npc import NPCCifarNetwork, NPCMnistNetwork
+from transts_jax.models.resnet import ImageNetResNet, PreActResNet, ResNet, WideResNet
 from transts_jax.models.small import MLP, SmallCNN
+from transts_jax.models.vit import VisionTransformer
 
 __all__ = ["MODELS", "Classifier", "Outputs"]
 
@@ -15,5 +19,15 @@ MODELS: NameTable[Callable[..., Classifier]] = NameTable(
         "mlp": MLP,
         "cnn": SmallCNN,
         "resnet18": ResNet,
+        "resnet34": partial(ResNet, blocks_per_stage=(3, 4, 6, 3)),
+        "resnet50": partial(ResNet, blocks_per_stage=(3, 4, 6, 3), bottleneck=True),
+        "resnet110": partial(ResNet, blocks_per_stage=(3, 4, 26, 3), bottleneck=True),
+        "preact_resnet18": PreActResNet,
+        "wide_resnet26_10": WideResNet,
+        "densenet121": DenseNet,
+        "vit": VisionTransformer,
+        "npc_mnist": NPCMnistNetwork,
+        "npc_cifar": NPCCifarNetwork,
+        "resnet50_imagenet": ImageNetResNet,
     },
 )

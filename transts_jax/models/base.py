@@ -4,7 +4,12 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+from jax.nn.initializers import Initializer
 from jaxtyping import Array, Float
+
+from transts_jax.models.convolution import Conv
+from transts_jax.models.dropout import Dropout
+from transts_jax.models.initializers import pytorch_bias, pytorch_kernel
 
 
 class Outputs(NamedTuple):
@@ -17,9 +22,12 @@ class Outputs(NamedTuple):
 class Classifier(nn.Module):
     """A network called as `model(images, train=...) -> Outputs`, with channels last.
 
+    Its methods add layers with PyTorch's constants and initialisation, which the papers' recipes
+    assume. Checkpoints store the layers' names, so a name must never change.
+
     Attributes:
         num_classes: The number of logits.
-        dtype: The type of the computation. Parameters and outputs stay float32.
+        dtype: The type of the computation. Parameters, statistics and outputs stay float32.
         axis_name: The `pmap` axis across which training shares batch statistics.
     """
 
@@ -27,9 +35,53 @@ class Classifier(nn.Module):
     dtype: Any = jnp.float32
     axis_name: str | None = None
 
+    def __post_init__(self) -> None:
+        for field, least in (("width", 1), ("depth", 0)):
+            if (value := getattr(self, field, least)) < least:
+                raise ValueError(f"A network's {field} must be at least {least}, not {value}.")
+        super().__post_init__()
+
     @nn.nowrap
-    def batch_norm(self, train: bool, name: str | None = None) -> nn.BatchNorm:
-        """Batch normalisation with PyTorch's constants, which the papers' recipes assume."""
+    def check_images(self, images: Array, smallest: int = 1) -> None:
+        """Raises unless this is a batch of images whose sides have at least `smallest` pixels."""
+        if images.ndim != 4:
+            raise ValueError(
+                f"Expected images of shape (rows, height, width, channels), got {images.shape}."
+            )
+        height, width = images.shape[1:3]
+        if min(height, width) < smallest:
+            raise ValueError(
+                f"{type(self).__name__} needs images of at least {smallest}×{smallest} pixels, "
+                f"got {height}×{width}. Choose another network."
+            )
+
+    @nn.nowrap
+    def conv(
+        self,
+        x: Array,
+        channels: int,
+        size: int,
+        *,
+        name: str,
+        stride: int = 1,
+        padded: bool = True,
+        bias: bool = False,
+        kernel_init: Initializer = pytorch_kernel,
+    ) -> Array:
+        """A convolution. It pads both sides alike; "SAME" would shift the image at stride 2."""
+        padding = size // 2 if padded else 0
+        bias_init = pytorch_bias(size * size * x.shape[-1]) if bias else None
+        layer = Conv(channels, size, stride, padding, kernel_init, bias_init, self.dtype, name=name)
+        return layer(x)
+
+    @nn.nowrap
+    def dense(self, x: Array, units: int, *, name: str, bias: bool = True) -> Array:
+        """A linear layer on the last axis."""
+        return _pytorch_dense(x, units, bias, self.dtype, name)
+
+    @nn.nowrap
+    def batch_norm(self, x: Array, *, train: bool, name: str) -> Array:
+        """Batch normalisation, over the rows of all devices."""
         return nn.BatchNorm(
             use_running_average=not train,
             momentum=0.9,
@@ -37,17 +89,23 @@ class Classifier(nn.Module):
             dtype=self.dtype,
             axis_name=self.axis_name,
             name=name,
-        )
+        )(x)
+
+    @nn.nowrap
+    def dropout(self, x: Array, rate: float, *, train: bool, name: str) -> Array:
+        """Drops units, or whole channels of an image."""
+        return Dropout(rate, self.axis_name, name=name)(x, train=train)
 
     @nn.nowrap
     def head(self, embedding: Array) -> Outputs:
         """The last, linear layer."""
         embedding = embedding.astype(jnp.float32)
-        return Outputs(nn.Dense(self.num_classes, name="head")(embedding), embedding)
+        logits = _pytorch_dense(embedding, self.num_classes, True, jnp.float32, "head")
+        return Outputs(logits, embedding)
 
 
-def halve_by_max(x: Float[Array, "n height width channels"]) -> Array:
-    """2×2 max pooling. On a CPU its gradient is several times faster than `nn.max_pool`'s."""
-    rows, height, width, channels = x.shape
-    even = x[:, : height // 2 * 2, : width // 2 * 2]
-    return even.reshape(rows, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+def _pytorch_dense(x: Array, units: int, bias: bool, dtype: Any, name: str) -> Array:
+    bias_init = pytorch_bias(x.shape[-1])
+    return nn.Dense(units, bias, dtype, kernel_init=pytorch_kernel, bias_init=bias_init, name=name)(
+        x
+    )

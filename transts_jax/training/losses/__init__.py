@@ -1,0 +1,27 @@
+"""Training losses by name. Each is a frozen dataclass whose fields are its options."""
+
+from transts_jax.core.names import NameTable
+from transts_jax.training.losses.adafocal import AdaFocal
+from transts_jax.training.losses.base import Loss
+from transts_jax.training.losses.classic import Brier, CrossEntropy, LabelSmoothing
+from transts_jax.training.losses.focal import FLSD53, DualFocal, Focal
+from transts_jax.training.losses.margin import CALS, MbLS
+from transts_jax.training.losses.mmce import MMCE
+
+LOSSES: NameTable[type[Loss]] = NameTable(
+    "loss",
+    {
+        "cross_entropy": CrossEntropy,
+        "label_smoothing": LabelSmoothing,
+        "brier": Brier,
+        "focal": Focal,
+        "flsd53": FLSD53,
+        "dual_focal": DualFocal,
+        "adafocal": AdaFocal,
+        "mmce": MMCE,
+        "mbls": MbLS,
+        "cals": CALS,
+    },
+)
+
+__all__ = ["LOSSES", "Loss"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from tensorflow_datasets.image_classification import mnist as tfds_mnist
 
-from transts_jax.data import DATASETS
+from transts_jax.data import DATASETS, Source
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 28, 28), np.uint8)
 LABELS = (np.arange(30) % 10).astype(np.uint8)
@@ -32,7 +32,7 @@ def assert_is_the_written_data(dataset):
 @pytest.mark.parametrize("compress", [True, False])
 def test_reads_idx_files(tmp_path, compress):
     write_idx_files(tmp_path, compress)
-    assert_is_the_written_data(DATASETS["fashion_mnist"](tmp_path))
+    assert_is_the_written_data(DATASETS["fashion_mnist"](Source(tmp_path)))
 
 
 @pytest.mark.parametrize("compress", [True, False])
@@ -41,12 +41,12 @@ def test_a_truncated_file_is_named(tmp_path, compress):
     (path,) = tmp_path.glob("train-images*")
     path.write_bytes(path.read_bytes()[:-99])
     with pytest.raises(ValueError, match=r"train-images.*Fetch it again"):
-        DATASETS["fashion_mnist"](tmp_path)
+        DATASETS["fashion_mnist"](Source(tmp_path))
 
 
 def test_missing_files_say_what_to_fetch(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"train-images.*zalandoresearch"):
-        DATASETS["fashion_mnist"](tmp_path)
+        DATASETS["fashion_mnist"](Source(tmp_path))
 
 
 def test_tfds_downloads_prepares_and_restores_the_publishers_order(tmp_path, monkeypatch):
@@ -61,7 +61,7 @@ def test_tfds_downloads_prepares_and_restores_the_publishers_order(tmp_path, mon
         monkeypatch.setattr(tfds_mnist, "_TRAIN_EXAMPLES", 20)
         monkeypatch.setattr(tfds_mnist, "_TEST_EXAMPLES", 10)
         try:
-            assert_is_the_written_data(DATASETS["fashion_mnist"](None))
+            assert_is_the_written_data(DATASETS["fashion_mnist"](Source()))
         finally:
             server.shutdown()
-    assert_is_the_written_data(DATASETS["fashion_mnist"](None))
+    assert_is_the_written_data(DATASETS["fashion_mnist"](Source()))

@@ -1,18 +1,37 @@
-"""Image data sets. A loader takes the user's folder, or None, and returns a `Dataset`."""
+"""Image data sets and their preprocessing. A loader takes a `Source` and returns a `Dataset`."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from transts_jax.core.names import NameTable
-from transts_jax.data import digits, mnist
+from transts_jax.data import cifar, cifar_n, digits, mnist
+from transts_jax.data.batches import read_batches
 from transts_jax.data.dataset import Dataset, Split
+from transts_jax.data.fingerprints import fingerprint
+from transts_jax.data.image_files import ImageFiles, Images
+from transts_jax.data.preprocessing import Preprocessing
+from transts_jax.data.source import Source
 
-__all__ = ["DATASETS", "Dataset", "Split"]
+__all__ = [
+    "DATASETS",
+    "Dataset",
+    "ImageFiles",
+    "Images",
+    "Preprocessing",
+    "Source",
+    "Split",
+    "fingerprint",
+    "read_batches",
+]
 
-DATASETS: NameTable[Callable[[Path | None], Dataset]] = NameTable(
+DATASETS: NameTable[Callable[[Source], Dataset]] = NameTable(
     "data set",
     {
         "digits": digits.load,
+        "mnist": mnist.load,
         "fashion_mnist": mnist.load_fashion,
+        "cifar10": cifar.CIFAR10.load,
+        "cifar100": cifar.CIFAR100.load,
+        "cifar10n": cifar_n.CIFAR10N.load,
+        "cifar100n": cifar_n.CIFAR100N.load,
     },
 )

@@ -1,16 +1,17 @@
 """scikit-learn's 1,797 digits of 8×8 pixels, which need no download."""
 
-from pathlib import Path
-
 import numpy as np
-from sklearn.datasets import load_digits
 
 from transts_jax.data.dataset import Dataset, Split
 from transts_jax.data.mnist import DIGIT_CLASS_MAP, DIGIT_NAMES
+from transts_jax.data.source import Source
 
 
-def load(folder: Path | None = None) -> Dataset:
+def load(source: Source) -> Dataset:
     """Returns the digits, with every fourth image as the test split."""
+    source.refuse_unused("digits", folder=False)
+    from sklearn.datasets import load_digits
+
     digits = load_digits()
     pixels = np.round(digits.images[..., None] * 255 / 16).astype(np.uint8)
     everything = Split(pixels, digits.target.astype(np.int32))

@@ -1,4 +1,4 @@
-"""Fashion-MNIST, from its publisher's idx files or through tensorflow-datasets."""
+"""MNIST and Fashion-MNIST, from their publishers' idx files or through tensorflow-datasets."""
 
 import gzip
 import math
@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.data import tfds
+from transts_jax.data import published, tfds
 from transts_jax.data.dataset import Dataset, Split
+from transts_jax.data.source import Source
 
 DIGIT_NAMES = tuple("0123456789")
 DIGIT_CLASS_MAP = {2: 7, 3: 8, 5: 6, 6: 5}
@@ -19,35 +20,60 @@ _FASHION_NAMES = (
     *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
 )
 _FASHION_CLASS_MAP = {0: 6, 2: 4, 5: 7}
-_FASHION_SOURCE = (
+_FASHION_ADVICE = (
     "Fetch the four idx files from https://github.com/zalandoresearch/fashion-mnist (or install "
     "Debian's dataset-fashion-mnist) and pass their folder as --config.data.dir."
 )
+_MNIST_ADVICE = (
+    "Fetch the four idx files from https://github.com/cvdfoundation/mnist and pass their folder "
+    "as --config.data.dir."
+)
+# Both sets use the same file names, so only the folder's name tells them apart.
+_SUBFOLDERS = {
+    "mnist": ("mnist", "MNIST", "MNIST/raw", "raw"),
+    "fashion_mnist": ("fashion-mnist", "fashion_mnist", "fashion", "FashionMNIST/raw", "raw"),
+}
 
 
-def load_fashion(folder: Path | None = None) -> Dataset:
-    """Reads the idx files in `folder`, or downloads the set on first use if there is none."""
-    if folder is None:
-        train, test = tfds.load_splits("fashion_mnist", _FASHION_SOURCE)
-    else:
-        train, test = (_read_split(folder, prefix, _FASHION_SOURCE) for prefix in ("train", "t10k"))
+def load(source: Source) -> Dataset:
+    """Reads MNIST's idx files, or downloads the set on first use if there is no folder."""
+    train, test = _load_splits("mnist", source, _MNIST_ADVICE)
+    return Dataset(train, test, DIGIT_NAMES, DIGIT_CLASS_MAP)
+
+
+def load_fashion(source: Source) -> Dataset:
+    """Reads Fashion-MNIST in the same way."""
+    train, test = _load_splits("fashion_mnist", source, _FASHION_ADVICE)
     return Dataset(train, test, _FASHION_NAMES, _FASHION_CLASS_MAP)
 
 
-def _read_split(folder: Path, prefix: str, source: str) -> Split:
-    images = read_idx(_find(folder, f"{prefix}-images-idx3-ubyte", source), num_axes=3)
-    labels = read_idx(_find(folder, f"{prefix}-labels-idx1-ubyte", source), num_axes=1)
-    if len(images) != len(labels):
-        raise ValueError(f"{folder} has {len(images)} {prefix} images but {len(labels)} labels.")
-    return Split(images[..., None], labels.astype(np.int32))
+def _load_splits(name: str, source: Source, advice: str) -> tuple[Split, Split]:
+    source.refuse_unused(name)
+    folder = source.folder
+    if folder is None:
+        return tfds.load_splits(name, advice)
 
+    def find(stem: str) -> Path:
+        # Some archive tools unpack "images-idx3-ubyte.gz" as "images.idx3-ubyte", or to a folder.
+        dotted = stem.replace("-idx", ".idx")
+        spellings = (f"{stem}.gz", f"{stem}/{stem}", f"{stem}/{dotted}", stem, dotted)
+        path = published.find(folder, spellings, _SUBFOLDERS[name])
+        if path is None:
+            raise published.missing(folder, f"{stem}.gz", advice)
+        return path
 
-def _find(folder: Path, name: str, source: str) -> Path:
-    # Some archive tools unpack "images-idx3-ubyte.gz" as "images.idx3-ubyte".
-    for candidate in (f"{name}.gz", name, name.replace("-idx", ".idx")):
-        if (folder / candidate).is_file():
-            return folder / candidate
-    raise FileNotFoundError(f"{folder} has no {name}.gz. {source}")
+    def read(prefix: str) -> Split:
+        images_path = find(f"{prefix}-images-idx3-ubyte")
+        labels_path = find(f"{prefix}-labels-idx1-ubyte")
+        images, labels = read_idx(images_path, num_axes=3), read_idx(labels_path, num_axes=1)
+        if len(images) != len(labels):
+            raise ValueError(
+                f"{images_path} has {len(images)} images but {labels_path} has {len(labels)} "
+                "labels. Fetch them again."
+            )
+        return Split(images[..., None], published.checked_labels(labels, 10, labels_path))
+
+    return read("train"), read("t10k")
 
 
 def read_idx(path: Path, num_axes: int) -> NDArray[np.uint8]:

@@ -6,15 +6,17 @@ import os
 from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
-from PIL import Image
 
 from transts_jax.data.dataset import Split
 
 # TFDS calls TensorFlow in these modules only to open files and decode their names.
-_MODULES_THAT_OPEN_FILES = ("core.download.extractor", "image_classification.mnist")
+_MODULES_THAT_OPEN_FILES = (
+    "core.download.extractor",
+    "image_classification.cifar",
+    "image_classification.mnist",
+)
 
 
 def load_splits(name: str, source: str) -> tuple[Split, Split]:
@@ -51,6 +53,10 @@ def _read_split(builder: Any, split: str) -> Split:
 
 @contextlib.contextmanager
 def _without_tensorflow() -> Iterator[None]:
+    from unittest import mock
+
+    from PIL import Image
+
     stand_in = SimpleNamespace(
         io=SimpleNamespace(gfile=SimpleNamespace(GFile=open)),
         compat=SimpleNamespace(as_text=os.fsdecode),

@@ -1,0 +1,87 @@
+"""Images that stay on disk until they are asked for."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transts_jax.core.progress import progress_bar
+
+MAX_DECODED_BYTES = 2**30
+_IMAGES_PER_TASK = 64
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ImageFiles:
+    """Stands in for a uint8 array (N, height, width, 3). Indexing it decodes the files.
+
+    Attributes:
+        root: The folder that the names are relative to.
+        names: Encoded paths in one array, which is far smaller than a million Python objects.
+        height: The height that every image is scaled and cut to.
+        width: Likewise.
+    """
+
+    root: Path
+    names: NDArray[np.bytes_]
+    height: int
+    width: int
+
+    @classmethod
+    def from_names(cls, root: Path, names: Iterable[str], height: int, width: int) -> "ImageFiles":
+        """Lists files by their paths relative to `root`, without opening any."""
+        encoded = np.array([os.fsencode(name) for name in names], np.bytes_)
+        return cls(root.absolute(), encoded, height, width)
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return len(self), self.height, self.width, 3
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, rows: NDArray[np.integer] | slice | int) -> NDArray[np.uint8]:
+        from transts_jax.data.decoding import decode
+
+        names = np.asarray(self.names[rows])
+        pixels = np.empty((*names.shape, *self.shape[1:]), np.uint8)
+        for position, name in np.ndenumerate(names):
+            pixels[position] = decode(self.root / os.fsdecode(name), self.height, self.width)
+        return pixels
+
+    def take(self, rows: NDArray[np.integer] | slice) -> "ImageFiles":
+        """Returns the given rows, undecoded."""
+        return dataclasses.replace(self, names=self.names[rows])
+
+    def decoded_if_small(self) -> "Images":
+        """Returns an array if it fits in about 1 GB, which saves decoding in every epoch."""
+        if math.prod(self.shape) > MAX_DECODED_BYTES:
+            return self
+        pixels = np.empty(self.shape, np.uint8)
+
+        def decode_from(start: int) -> None:
+            rows = slice(start, start + _IMAGES_PER_TASK)
+            pixels[rows] = self[rows]
+
+        starts = range(0, len(self), _IMAGES_PER_TASK)
+        with (
+            progress_bar("Decoding", len(starts)) as advance,
+            ThreadPoolExecutor(decoding_threads()) as pool,
+        ):
+            for _ in pool.map(decode_from, starts):
+                advance(f"{len(self):,} images")
+        return pixels
+
+
+Images = NDArray[np.uint8] | ImageFiles
+
+
+def decoding_threads() -> int:
+    """One per usable core. Pillow releases the GIL for most, but not all, of its work."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(max(cores or 1, 2), 16)

@@ -92,11 +92,11 @@ def check_logits(values: Any, name: str = "logits") -> Floats:
     if np.isfinite(table.min()) and np.isfinite(table.max()):
         return table
     _refuse_nan(table, name)
-    if (too_large := np.asarray(table == np.inf)).any():
+    if (too_large := np.isposinf(table)).any():
         raise ValueError(
             f"{name} has +inf, or a value beyond float32, in row {first_bad_row(too_large)}."
         )
-    if (ruled_out := np.isneginf(table).all(axis=1)).any():
+    if (ruled_out := np.isneginf(table.max(axis=1))).any():
         raise ValueError(f"{name} is -inf for every class in row {first_bad_row(ruled_out)}.")
     return table
 

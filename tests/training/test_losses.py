@@ -135,7 +135,7 @@ def test_values_and_gradients(name, options, state, formula):
             assert all(np.isfinite(part).all() for part in run(logits, labels))
 
 
-@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("name", list(LOSSES))
 def test_state_keeps_its_form(name):
     loss = LOSSES[name]()
     first = state = loss.init(4)

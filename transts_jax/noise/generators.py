@@ -4,14 +4,18 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike, NDArray
 
 from transts_jax.core.names import NameTable
-from transts_jax.noise import instance, matrices
+from transts_jax.noise import instance, matrices, similarity
 from transts_jax.noise.sampling import NoisyLabels, draw_labels, realised_transition
+
+# Wide enough for a matrix printed with three decimals.
+_ROW_SUM_TOLERANCE = 5e-3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,14 +25,20 @@ class LabelledData:
     Attributes:
         labels: The true classes.
         num_classes: How many classes there are.
-        inputs: The examples, for instance-dependent noise.
+        inputs: The examples, for instance-dependent noise. They may be loaded on demand.
         class_map: Which class is mistaken for which, for asymmetric noise.
+        superclasses: The superclass of each class, shape (K,), for noise within superclasses.
+        transition: The caller's own matrix, shape (K, K), for the kind "matrix".
+        classifier_probs: An auxiliary classifier's probabilities, shape (N, K), for "sridn".
     """
 
     labels: NDArray[np.integer]
     num_classes: int
-    inputs: NDArray[Any] | None = None
+    inputs: instance.Inputs | None = None
     class_map: Mapping[int, int] | None = None
+    superclasses: ArrayLike | None = None
+    transition: ArrayLike | None = None
+    classifier_probs: ArrayLike | None = None
 
 
 Generator = Callable[[Array, LabelledData, float], Array]
@@ -38,9 +48,54 @@ def _by_matrix(build: Callable[[int, float], Array]) -> Generator:
     return lambda key, data, rate: draw_labels(key, data.labels, build(data.num_classes, rate))
 
 
+def _required(data: LabelledData, field: str, *shape: int) -> NDArray[Any]:
+    if getattr(data, field) is None:
+        raise ValueError(f"This kind of noise needs {field}, of shape {shape}, but there is none.")
+    values = np.asarray(getattr(data, field))
+    if values.shape != shape:
+        raise ValueError(f"{field} must have shape {shape}, not {values.shape}.")
+    if values.dtype.kind not in "iuf" or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"{field} must hold finite numbers, none of them negative.")
+    return values
+
+
+def _by_superclass(build: Callable[[NDArray[Any], float], Array]) -> Generator:
+    def generate(key: Array, data: LabelledData, rate: float) -> Array:
+        superclasses = _required(data, "superclasses", data.num_classes)
+        return draw_labels(key, data.labels, build(superclasses, rate))
+
+    return generate
+
+
+def _uneven(key: Array, data: LabelledData, rate: float) -> Array:
+    matrix_key, draw_key = jax.random.split(key)
+    return draw_labels(draw_key, data.labels, matrices.uneven(matrix_key, data.num_classes, rate))
+
+
+def _given_matrix(key: Array, data: LabelledData, rate: float) -> Array:
+    transition = _required(data, "transition", data.num_classes, data.num_classes)
+    sums = transition.sum(axis=1)
+    if (bad := np.flatnonzero(np.abs(sums - 1.0) > _ROW_SUM_TOLERANCE)).size:
+        raise ValueError(
+            f"Row {bad[0]} of transition sums to {sums[bad[0]]:g}, not 1. "
+            "[i, j] is P(observed j | true i)."
+        )
+    return draw_labels(key, data.labels, transition.astype(np.float32))
+
+
+def _sridn(key: Array, data: LabelledData, rate: float) -> Array:
+    probs = _required(data, "classifier_probs", len(data.labels), data.num_classes)
+    return jnp.asarray(similarity.sridn(data.labels, probs, rate))
+
+
 def _asymmetric(key: Array, data: LabelledData, rate: float) -> Array:
+    if not data.class_map and data.superclasses is not None:
+        return _by_superclass(matrices.superclass_cycle)(key, data, rate)
     if not data.class_map:
-        raise ValueError("Asymmetric noise needs a class_map. Use pair_flip where there is none.")
+        raise ValueError(
+            "Asymmetric noise needs a class_map or superclasses. Without them, use pair_flip or "
+            "uneven."
+        )
     if not {*data.class_map, *data.class_map.values()} <= set(range(data.num_classes)):
         raise ValueError(f"class_map must name classes from 0 to {data.num_classes - 1}.")
     targets = [data.class_map.get(source, source) for source in range(data.num_classes)]
@@ -58,9 +113,16 @@ NOISE_KINDS: NameTable[Generator] = NameTable(
     {
         "none": lambda key, data, rate: jnp.asarray(data.labels),
         "symmetric": _by_matrix(matrices.symmetric),
+        "symmetric_inclusive": _by_matrix(matrices.symmetric_inclusive),
+        "uneven": _uneven,
         "asymmetric": _asymmetric,
         "pair_flip": _by_matrix(matrices.pair_flip),
+        "superclass_cycle": _by_superclass(matrices.superclass_cycle),
+        "superclass_uniform": _by_superclass(matrices.superclass_uniform),
+        "block_cycle": _by_matrix(matrices.block_cycle),
+        "matrix": _given_matrix,
         "instance_dependent": _instance_dependent,
+        "sridn": _sridn,
     },
 )
 
@@ -75,7 +137,8 @@ def corrupt(
         labels: True classes, shape (N,).
         num_classes: How many classes there are.
         kind: One of `NOISE_KINDS`.
-        rate: The probability of a wrong label. Asymmetric noise applies it to mapped classes only.
+        rate: The probability of a wrong label. Asymmetric noise applies it to mapped classes only,
+            "symmetric_inclusive" may redraw the true class, and "matrix" ignores it.
         **known: The fields of `LabelledData` that the kind needs.
     """
     generate = NOISE_KINDS[kind]

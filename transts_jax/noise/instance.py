@@ -1,6 +1,8 @@
 """Noise that depends on the input, not only on its class."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +11,56 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
 _RATE_SPREAD = 0.1
+# 64 MiB of inputs and 128 MiB of weights, in float32. Changing the second changes the labels of
+# data whose map exceeds it.
+_INPUT_VALUES_AT_ONCE = 2**24
+_WEIGHTS_AT_ONCE = 2**25
+
+
+class Inputs(Protocol):
+    """An array of examples, or an object that loads the rows it is asked for."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: NDArray[np.intp], /) -> NDArray[Any]: ...
+
+
+def _map_blocks(
+    key: Array, num_features: int, num_classes: int
+) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+    """Yields a standard normal matrix in blocks, each with the features that it covers."""
+    step = max(1, _WEIGHTS_AT_ONCE // num_classes)
+    for start in range(0, num_features, step):
+        stop = min(start + step, num_features)
+        block_key = jax.random.fold_in(key, start) if start else key
+        weights = jax.random.normal(block_key, (stop - start, num_classes))
+        yield slice(start, stop), np.asarray(weights)
+
+
+def _project(
+    key: Array, labels: NDArray[Any], inputs: Inputs, num_classes: int
+) -> NDArray[np.float32]:
+    """Multiplies each flattened input by the random map of its class."""
+    num_features = math.prod(inputs.shape[1:])
+    step = max(1, _INPUT_VALUES_AT_ONCE // num_features)
+    scores = np.zeros((len(labels), num_classes), np.float32)
+    # Class by class, because gathering a map for each row would take N × inputs × K memory.
+    for true_class in np.unique(labels):
+        members = np.flatnonzero(labels == true_class)
+        class_key = jax.random.fold_in(key, true_class)
+        for features, weights in _map_blocks(class_key, num_features, num_classes):
+            for rows in np.split(members, range(step, len(members), step)):
+                flat = np.asarray(inputs[rows]).reshape(len(rows), -1)[:, features]
+                scale = 255 if flat.dtype == np.uint8 else 1
+                scores[rows] += flat.astype(np.float32) / scale @ weights
+    return scores
 
 
 def instance_dependent_chances(
-    key: Array, labels: NDArray[Any], inputs: NDArray[Any], num_classes: int, rate: float
+    key: Array, labels: NDArray[Any], inputs: Inputs, num_classes: int, rate: float
 ) -> Float[Array, "n k"]:
     """Returns each row's distribution over observed labels (Xia et al., 2020).
 
@@ -25,22 +73,13 @@ def instance_dependent_chances(
     flip_rates = rate + _RATE_SPREAD * jax.random.truncated_normal(
         rate_key, limits[0], limits[1], (len(labels), 1)
     )
-    flat = inputs.reshape(len(inputs), -1)
-    scale = 255 if flat.dtype == np.uint8 else 1
-    scores = np.empty((len(labels), num_classes), np.float32)
-    # Class by class, because gathering a map for each row would take N × inputs × K memory.
-    for true_class in range(num_classes):
-        members = labels == true_class
-        weights = jax.random.normal(
-            jax.random.fold_in(map_key, true_class), (flat.shape[1], num_classes)
-        )
-        scores[members] = flat[members].astype(np.float32) / scale @ np.asarray(weights)
+    scores = _project(map_key, labels, inputs, num_classes)
     is_true = jax.nn.one_hot(labels, num_classes, dtype=bool)
     return jnp.where(is_true, 1 - flip_rates, flip_rates * jax.nn.softmax(scores, where=~is_true))
 
 
 def instance_dependent(
-    key: Array, labels: NDArray[Any], inputs: NDArray[Any], num_classes: int, rate: float
+    key: Array, labels: NDArray[Any], inputs: Inputs, num_classes: int, rate: float
 ) -> Int[Array, " n"]:
     """Draws labels from `instance_dependent_chances`."""
     # Truncation would lift a rate of 0 to 8%.

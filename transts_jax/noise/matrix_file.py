@@ -1,0 +1,135 @@
+"""Reading a transition matrix that someone has saved."""
+
+import codecs
+import csv
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transts_jax.core.files import PathLike
+
+Rows = list[list[Any]]
+
+
+def load_matrix(path: PathLike) -> NDArray[np.float64]:
+    """Reads a square matrix of finite numbers. Whether its rows are distributions is not checked.
+
+    Args:
+        path: A .npy file; a .json file with a list of rows, alone or under the key "transition" or
+            "data"; or a .csv, .tsv or .txt table. A table's header row and index column are
+            dropped, so its rows and columns must be in the order of the class indices.
+
+    Raises:
+        ValueError: If the file cannot be read or holds anything else.
+    """
+    file = Path(path).expanduser()
+    readers = {".npy": _read_npy, ".json": _read_json}
+    readers |= dict.fromkeys((".csv", ".tsv", ".txt"), _read_table)
+    try:
+        if file.suffix.lower() not in readers:
+            raise ValueError(f"its name must end in one of {', '.join(readers)}")
+        return _square_matrix(readers[file.suffix.lower()](file))
+    except (OSError, ValueError, csv.Error) as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise ValueError(f"Cannot read a matrix from {file}: {reason}.") from error
+
+
+def _read_npy(file: Path) -> Rows:
+    with file.open("rb") as stream:
+        try:
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+        except ValueError as error:
+            raise ValueError("it is not a whole array of numbers saved by numpy.save") from error
+    if array.ndim != 2 or array.dtype.kind not in "iuf":
+        raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a matrix of numbers")
+    return array.tolist()
+
+
+def _read_json(file: Path) -> Rows:
+    try:
+        rows = json.loads(_read_text(file))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not valid JSON ({error})") from error
+    if isinstance(rows, dict):
+        rows = rows.get("transition", rows.get("data"))
+    # pandas' nested objects are refused because they do not say which level is the row.
+    if not (isinstance(rows, list) and all(isinstance(row, list) for row in rows)):
+        raise ValueError("it must hold a list of rows. From pandas, use to_json(orient='values')")
+    return rows
+
+
+def _read_text(file: Path) -> str:
+    raw = file.read_bytes()
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Only class names could be in another encoding, and they are dropped.
+    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _read_table(file: Path) -> Rows:
+    lines = [line.strip(" ") for line in _read_text(file).splitlines()]
+    lines = [line for line in lines if line.strip(",;\t ") and not line.startswith(("#", "sep="))]
+    if not lines:
+        return []
+    # The last two lines are past any header.
+    unquoted = re.sub(r'"[^"]*"|(?<=,)\s+', "", "".join(lines[-2:]))
+    # Commas come last, since they are decimal marks where another separator is in use.
+    separator = next((mark for mark in ";\t," if mark in unquoted), " ")
+    cells = csv.reader(
+        [line.rstrip(f"{separator}\t ") for line in lines],
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    return _without_names([[cell.strip() for cell in row] for row in cells])
+
+
+def _without_names(rows: Rows) -> Rows:
+    """Drops a header and an index. Both may be numbers, so the table's shape has to tell."""
+    header, body = rows[0], rows[1:]
+    index, width = [row[0] for row in body], len(rows[-1])
+    has_corner = len(header) == width and _number(header[0]) is None
+    if len(rows) == width and (has_corner or len(header) == width - 1):
+        columns = header[1:] if has_corner else header
+        if _are_names(columns) and _are_names(index):
+            if columns != index and sorted(columns) == sorted(index):
+                raise ValueError("its rows and its columns list the classes in different orders")
+            return [row[1:] for row in body]
+    if len(rows) == width + 1 and _are_names(header):
+        return body
+    if len(rows) == width - 1 and _are_names([header[0], *index]):
+        return [row[1:] for row in rows]
+    return rows
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    distinct = len(set(cells)) == len(cells)
+    return distinct and all(cell.lstrip("-").isdigit() or _number(cell) is None for cell in cells)
+
+
+def _number(cell: Any) -> float | None:
+    try:
+        number = float(str(cell).replace(",", "."))
+    except ValueError:
+        return None
+    return number if np.isfinite(number) else None
+
+
+def _square_matrix(rows: Rows) -> NDArray[np.float64]:
+    if not rows:
+        raise ValueError("it is empty")
+    matrix = []
+    for index, row in enumerate(rows):
+        numbers = [_number(cell) for cell in row]
+        if None in numbers:
+            column = numbers.index(None)
+            raise ValueError(f"entry [{index}, {column}] is {row[column]!r}, not a finite number")
+        if len(row) != len(rows):
+            raise ValueError(
+                f"it must be square, but of {len(rows)} rows, row {index} has length {len(row)}"
+            )
+        matrix.append(numbers)
+    return np.array(matrix, np.float64)

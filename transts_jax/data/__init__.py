@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from transts_jax.core.names import NameTable
-from transts_jax.data import cifar, cifar_n, digits, mnist
+from transts_jax.data import (
+    animal10n,
+    cifar,
+    cifar_n,
+    clothing1m,
+    digits,
+    food101,
+    image_folders,
+    mnist,
+    npz,
+)
 from transts_jax.data.batches import read_batches
 from transts_jax.data.dataset import Dataset, Split
 from transts_jax.data.fingerprints import fingerprint
@@ -33,5 +43,10 @@ DATASETS: NameTable[Callable[[Source], Dataset]] = NameTable(
         "cifar100": cifar.CIFAR100.load,
         "cifar10n": cifar_n.CIFAR10N.load,
         "cifar100n": cifar_n.CIFAR100N.load,
+        "animal10n": animal10n.load,
+        "food101": food101.load,
+        "clothing1m": clothing1m.load,
+        "image_folders": image_folders.load,
+        "npz": npz.load,
     },
 )

@@ -130,8 +130,8 @@ class Cifar:
             planes, labels = (np.asarray(batch.get(key, ())) for key in ("data", self.label_key))
             if planes.dtype != np.uint8 or planes.shape != (labels.size, _IMAGE_BYTES):
                 raise ValueError(f"{origin} is not a batch of {self.name}. Fetch it again.")
-        labels = published.checked_labels(labels, len(self.class_names), origin)
-        return Split(published.interleave_planes(planes, _SIDE), labels)
+        indices = published.checked_labels(labels, len(self.class_names), origin)
+        return Split(published.interleave_planes(planes, _SIDE), indices)
 
 
 CIFAR10 = Cifar(

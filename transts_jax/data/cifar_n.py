@@ -16,6 +16,14 @@ from transts_jax.data.source import Source
 
 # The publisher's repository keeps the label files in data/.
 _SUBFOLDERS = ("data", "cifar-10-100n/data", "cifar-10-100n-main/data")
+# As TFDS and the publisher's training script call the label sets.
+_OTHER_SPELLINGS = {
+    "worst_label": "worse_label",
+    "noise_label": "noisy_label",
+    "noisy100": "noisy_label",
+    "aggre": "aggre_label",
+    **{f"rand{number}": f"random_label{number}" for number in (1, 2, 3)},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,9 +72,7 @@ class CifarN:
     def _key(self, label_set: str | None) -> str:
         if label_set is None:
             return next(iter(self.label_keys.values()))
-        # TFDS spells two of the keys in its own way.
-        in_tfds = {"worst_label": "worse_label", "noise_label": "noisy_label"}
-        key = {**in_tfds, **self.label_keys}.get(label_set, label_set)
+        key = {**_OTHER_SPELLINGS, **self.label_keys}.get(label_set, label_set)
         if key not in self.label_keys.values():
             raise ValueError(
                 f"Unknown data.label_set {label_set!r} for {self.name}. "

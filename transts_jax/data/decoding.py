@@ -8,14 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
+_FORMATS = [
+    name
+    for name in ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000", "AVIF")
+    if name in Image.registered_extensions().values()
+]
 _QUARTER_TURNS = (5, 6, 7, 8)  # The EXIF orientations that swap height and width.
 
 
 def upright_size(path: Path) -> tuple[int, int]:
     """Returns the height and width that a viewer would show."""
     with _opened(path) as image:
-        turned = _is_turned(image)
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+        # Pillow reports a TIFF's size already turned.
+        turned = orientation in _QUARTER_TURNS and image.format != "TIFF"
         return (image.width, image.height) if turned else (image.height, image.width)
 
 
@@ -41,10 +47,6 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise ValueError(
             f"Cannot read the image {path} ({error}). Replace it or remove it."
         ) from error
-
-
-def _is_turned(image: Image.Image) -> bool:
-    return image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

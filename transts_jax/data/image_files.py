@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from transts_jax.core.progress import progress_bar
 
+DEFAULT_SIDE = 256
 MAX_DECODED_BYTES = 2**30
 _IMAGES_PER_TASK = 64
 

@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from transts_jax.data.image_files import ImageFiles, Images
+
+_SPOT_CHECKS = 200
+
 
 def find(folder: Path, names: Sequence[str], subfolders: Sequence[str] = ()) -> Path | None:
     """Returns the first of `names` that is in `folder` or in one of its `subfolders`."""
@@ -63,3 +67,11 @@ def split_records(content: bytes, record_size: int, origin: str | Path) -> NDArr
 def interleave_planes(planes: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
     """Turns rows that hold a red, a green and a blue plane into (N, side, side, 3)."""
     return np.stack(list(planes.reshape(-1, 3, side, side).swapaxes(0, 1)), axis=-1)
+
+
+def listed_images(root: Path, names: Sequence[str], side: int, advice: str) -> Images:
+    """Returns the images of a listing, after a spot check that notices a half-unpacked archive."""
+    for name in (*names[:: 1 + len(names) // _SPOT_CHECKS], names[-1]):
+        if not (root / name).is_file():
+            raise FileNotFoundError(f"{root / name} is listed but missing. {advice}")
+    return ImageFiles.from_names(root, names, side, side).decoded_if_small()

@@ -31,3 +31,13 @@ def python(*arguments, cwd=None, devices=1, check=True, **extra_environment):
 
 def script(name, *arguments, **options):
     return python(PROJECT / name, *arguments, **options)
+
+
+def start_script(name, *arguments, devices=1, **extra_environment):
+    return subprocess.Popen(
+        [sys.executable, PROJECT / name, *map(str, arguments)],
+        env=environment(devices, **extra_environment),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    )

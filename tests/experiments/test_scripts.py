@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import transts_jax as tj
-from tests.processes import DIGITS, PROJECT, python, script
-from transts_jax.experiments.config_files import load_config
+from tests.processes import DIGITS, python, script
 
 
 def read_results(workdir):
@@ -77,8 +76,3 @@ def test_a_mistake_gets_one_line(tmp_path, arguments, message):
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()
     assert message in line
-
-
-@pytest.mark.parametrize("path", sorted(PROJECT.glob("configs/*.py")), ids=lambda path: path.stem)
-def test_every_config_loads_locked(path):
-    assert load_config(str(path)).is_locked

@@ -1,22 +1,132 @@
+import socket
+
 import numpy as np
+import pytest
 
 import transts_jax as tj
-from tests.processes import DIGITS, script
-
-NARROW_RESNET = [
-    *(DIGITS, "--config.model.name=resnet18", "--config.model.width=4", "--config.train.epochs=1"),
-    *("--config.train.optimizer=sgd", "--config.train.learning_rate=0.01"),
-    "--config.train.batch_size=256",
-]
+from tests.processes import DIGITS, script, start_script
+from tests.runs import checkpoint_arrays
+from transts_jax.training import devices, hosts
 
 
-def test_four_devices_train_the_same_network_as_one(tmp_path):
-    for devices in (1, 4):
-        script("train.py", *NARROW_RESNET, f"--workdir={tmp_path / str(devices)}", devices=devices)
-    one, four = (tj.load_scores(tmp_path / name / "scores.npz") for name in "14")
-    np.testing.assert_allclose(four.test_logits, one.test_logits, atol=1e-3)
+def overrides(text):
+    return [DIGITS, *(f"--config.{field}" for field in text.split())]
+
+
+# Batch statistics, dropout, augmentation and MMCE could each depend on how the batch is divided.
+SPANS_THE_BATCH = overrides(
+    "model.name=npc_mnist model.width=2 data.pad=1 data.flip=true train.loss=mmce train.epochs=1 "
+    "train.optimizer=sgd train.learning_rate=0.02 train.batch_size=128 estimator.separate=false"
+)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def run_together(processes):
+    try:
+        return [(process.communicate(timeout=600)[1], process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def assert_same_training(workdir, other):
+    expected, found = checkpoint_arrays(workdir), checkpoint_arrays(other)
+    assert any("batch_stats" in name for name in expected)
+    for name, array in expected.items():
+        np.testing.assert_allclose(found[name], array, rtol=1e-5, atol=2e-5, err_msg=name)
+    expected, found = (tj.load_scores(path / "scores.npz") for path in (workdir, other))
+    np.testing.assert_allclose(found.test_logits, expected.test_logits, atol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def one_device(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("one")
+    script("train.py", *SPANS_THE_BATCH, f"--workdir={workdir}")
+    return workdir
+
+
+def test_four_devices_reach_the_weights_of_one(one_device, tmp_path):
+    result = script("train.py", *SPANS_THE_BATCH, f"--workdir={tmp_path}", devices=4)
+    assert "Devices: 4 × cpu" in result.stderr
+    assert_same_training(one_device, tmp_path)
+
+
+def test_two_processes_reach_the_weights_of_one_without_a_shared_folder(one_device, tmp_path):
+    cluster = [f"--coordinator=127.0.0.1:{free_port()}", "--num_processes=2"]
+    (first_log, first_code), (second_log, second_code) = run_together(
+        [
+            start_script(
+                "calibrate.py",
+                *(*SPANS_THE_BATCH, *cluster, f"--process_id={rank}"),
+                f"--workdir={tmp_path / str(rank)}",
+                devices=2,
+            )
+            for rank in range(2)
+        ]
+    )
+    assert (first_code, second_code) == (0, 0), first_log + second_log
+    assert "Devices: 4 × cpu on 2 hosts" in first_log
+    assert "Devices" not in second_log
+    assert (tmp_path / "0/results.csv").exists()
+    assert not (tmp_path / "1").exists()
+    assert_same_training(one_device, tmp_path / "0")
+
+
+def test_slurm_tasks_find_each_other_resume_and_fail_together(tmp_path):
+    def run(*fields):
+        port = str(free_port())
+        slurm = {
+            **dict.fromkeys(("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"), "2"),
+            **{"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_LOCALID": "0"},
+            **{"JAX_COORDINATOR_PORT": port, "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"},
+        }
+        arguments = ["train.py", *overrides(" ".join(fields)), f"--workdir={tmp_path}"]
+        return run_together([start_script(*arguments, **slurm, SLURM_PROCID=x) for x in "01"])
+
+    script("train.py", *overrides("train.epochs=1"), f"--workdir={tmp_path}")
+    (log, code), (_, other_code) = run("train.epochs=2")
+    assert (code, other_code) == (0, 0), log
+    assert "on 2 hosts" in log
+    assert "Resuming in epoch 2" in log
+    for log, code in run("train.epochs=2", "seed=1"):
+        assert code == 1
+        assert "seed was 0 and is now 1" in log
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        "model.name=vit model.width=32 model.depth=1 train.epochs=12 train.dtype=bfloat16",
+        "model.name=resnet18 model.width=4 train.epochs=5",
+    ],
+)
+def test_a_narrow_network_learns_real_digits_on_four_devices(tmp_path, network):
+    fields = overrides(f"{network} noise.kind=none train.learning_rate=5e-3")
+    script("train.py", *fields, f"--workdir={tmp_path}", devices=4)
+    scores = tj.load_scores(tmp_path / "scores.npz")
+    assert np.mean(scores.test_logits.argmax(axis=1) == scores.test_labels) > 0.8
 
 
 def test_a_batch_that_does_not_divide_is_refused(tmp_path):
     result = script("train.py", DIGITS, cwd=tmp_path, devices=3, check=False)
     assert "batch size 64 does not divide among 3 devices" in result.stderr
+
+
+def test_an_unused_gpu_gets_a_warning(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(devices.jax, "default_backend", lambda: "cpu")
+    devices.announce()
+    assert "warning" not in capsys.readouterr().err
+    (tmp_path / "nvidia0").touch()
+    devices.announce()
+    assert "'cuda' extra" in capsys.readouterr().err
+
+
+def test_half_a_cluster_is_refused():
+    with pytest.raises(ValueError, match="together"):
+        hosts.connect(num_processes=2)

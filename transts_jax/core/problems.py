@@ -34,3 +34,5 @@ def exit_on_user_error() -> Iterator[None]:
         if os.environ.get("TRANSTS_TRACEBACK"):
             raise
         raise SystemExit(f"error: {error}") from error
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -8,11 +8,19 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LOG_LINES = 30
+_muted = False
+
+
+def mute() -> None:
+    """Silences this process, as all hosts but the first should be."""
+    global _muted
+    _muted = True
 
 
 def say(message: str) -> None:
     """Prints a line as it is, above any progress bar."""
-    Console(stderr=True, soft_wrap=True).print(message, markup=False, highlight=False, emoji=False)
+    console = Console(stderr=True, soft_wrap=True, quiet=_muted)
+    console.print(message, markup=False, highlight=False, emoji=False)
 
 
 @contextlib.contextmanager
@@ -21,7 +29,7 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[st
 
     A log file cannot redraw a bar, so it gets a line now and then.
     """
-    console = Console(stderr=True)
+    console = Console(stderr=True, quiet=_muted)
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from transts_jax import api
+from transts_jax.api.options import check_option
 from transts_jax.calibrators import METHODS
+from transts_jax.core.names import NameTable
 from transts_jax.core.problems import CalibrationWarning
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.metrics import reliability, top_label
@@ -16,8 +18,20 @@ from transts_jax.report import UNCALIBRATED, Result
 from transts_jax.scores import Scores
 
 
+def check_options(options: ConfigDict) -> None:
+    """Raises on a mistake in `config.calibrate`."""
+    for method in options.methods:
+        METHODS[method]
+    for name, choices in {"solver": ("newton", "grid"), "anchor_split": ("val", "train")}.items():
+        NameTable(f"calibrate.{name}", dict.fromkeys(choices))[options[name]]
+    for name in ("percentile", "num_anchors"):
+        if options[name] is not None:
+            check_option(name, options[name], num_classes=2)
+
+
 def compare_methods(scores: Scores, options: ConfigDict) -> list[Result]:
     """Returns a result for the uncalibrated scores and for each method in `config.calibrate`."""
+    check_options(options)
     results = [_score(UNCALIBRATED, apply_temperature(scores.test_logits, 1.0), scores, None)]
     for method in options.methods or api.methods():
         calibrator = _fit(method, scores, options)
@@ -27,15 +41,9 @@ def compare_methods(scores: Scores, options: ConfigDict) -> list[Result]:
 
 
 def _fit(method: str, scores: Scores, options: ConfigDict) -> api.Calibrator:
-    extra = {}
-    if METHODS[method].default_estimator:
-        extra = {
-            "estimator_logits": scores.val_estimator_logits,
-            "percentile": options.percentile,
-            "num_anchors": options.num_anchors,
-        }
     # The outputs show each warning beside its method.
     with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+        extra = _anchor_arguments(scores, options) if METHODS[method].default_estimator else {}
         return api.fit(
             scores.val_logits,
             scores.val_labels,
@@ -44,6 +52,15 @@ def _fit(method: str, scores: Scores, options: ConfigDict) -> api.Calibrator:
             solver=options.solver,
             **extra,
         )
+
+
+def _anchor_arguments(scores: Scores, options: ConfigDict) -> dict[str, Any]:
+    anchors = {"percentile": options.percentile, "num_anchors": options.num_anchors}
+    if options.anchor_split == "val":
+        return {"estimator_logits": scores.val_estimator_logits, **anchors}
+    if scores.train_estimator_logits is None:
+        raise ValueError("calibrate.anchor_split=train needs scores with train_estimator_logits.")
+    return {"transition": api.estimate_transition(scores.train_estimator_logits, **anchors)}
 
 
 def _score(name: str, probs: Any, scores: Scores, calibrator: api.Calibrator | None) -> Result:

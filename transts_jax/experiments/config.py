@@ -4,40 +4,107 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 
-def default_config() -> ConfigDict:
-    """Returns the defaults, locked so that a mistyped field is an error."""
-    config = ConfigDict()
-    config.seed = 0
-
-    config.data = data = ConfigDict()
+def _data() -> ConfigDict:
+    data = ConfigDict()
     data.name = "digits"
-    data.dir = placeholder(str)  # The publisher's files. None downloads them.
+    data.dir = placeholder(str)  # The publisher's files, or your own. None downloads them.
+    data.label_set = placeholder(str)  # Which of CIFAR-10N's sets of labels.
+    data.image_size = placeholder(int)  # The side that image files are decoded to.
+    data.max_rows = placeholder(int)  # Keeps a random subset of each split.
     data.val_fraction = 0.1
+    data.mean = (0.5,)  # Of pixels from 0 to 1: one value, or one for each channel.
+    data.std = (0.5,)
+    data.pad = 0
+    data.crop = placeholder(int)  # None crops to the size before padding.
+    data.flip = False
+    return data
 
-    config.noise = noise = ConfigDict()
+
+def _noise() -> ConfigDict:
+    noise = ConfigDict()
     noise.kind = "symmetric"
     noise.rate = 0.4
+    noise.matrix = placeholder(str)  # The file that the kind "matrix" reads.
+    noise.classifier_epochs = 10  # For the network that chooses the labels of "sridn".
+    return noise
 
-    config.model = model = ConfigDict()
+
+def _model() -> ConfigDict:
+    model = ConfigDict()
     model.name = "mlp"
     model.width = placeholder(int)  # None keeps the network's own.
+    model.depth = placeholder(int)
+    model.pretrained = placeholder(str)  # A safetensors file or a Hugging Face name.
+    return model
 
-    config.train = train = ConfigDict()
+
+def _train() -> ConfigDict:
+    train = ConfigDict()
     train.method = "standard"
+    train.loss = "cross_entropy"
+    train.reduction = "mean"  # "published" sums over the batch where the loss's own code does.
     train.epochs = 20
     train.batch_size = 128  # Over all devices.
+    train.dtype = "float32"  # Or "bfloat16". Weights stay float32.
     train.optimizer = "adam"
     train.learning_rate = 1e-3
     train.momentum = 0.9
     train.weight_decay = 0.0
-    train.clip_norm = placeholder(float)
+    train.clip_norm = 0.0  # 0 does not clip.
     train.schedule = "constant"
     train.milestones = ()  # Shares of the run at which the "steps" schedule drops.
     train.warmup = 0.0  # A share of the run.
+    return train
 
-    config.calibrate = calibrate = ConfigDict()
+
+def _loss() -> ConfigDict:
+    """None keeps the default of the loss that `train.loss` names."""
+    loss = ConfigDict()
+    for name in ("gamma", "smoothing", "weight", "margin"):
+        loss[name] = placeholder(float)
+    loss.form = placeholder(str)
+    return loss
+
+
+def _unset(section: ConfigDict, *omitted: str) -> ConfigDict:
+    names = [name for name in section if name not in omitted]
+    return ConfigDict({name: placeholder(section.get_type(name)) for name in names})
+
+
+def _estimator() -> ConfigDict:
+    """The cross-entropy network that estimates the noise. None follows the classifier."""
+    estimator = ConfigDict()
+    estimator.separate = True  # False takes the classifier's best epoch, whatever its loss.
+    estimator.dir = placeholder(str)  # None is `estimators/`, beside the run's directory.
+    estimator.model = _unset(_model())
+    estimator.train = _unset(_train(), "method", "loss")
+    return estimator
+
+
+def _calibrate() -> ConfigDict:
+    calibrate = ConfigDict()
     calibrate.methods = ()  # Empty means all.
     calibrate.percentile = placeholder(float)  # The paper's τ. None follows each class's share.
     calibrate.num_anchors = 10
+    calibrate.anchor_split = "val"  # Or "train".
     calibrate.solver = "newton"
+    return calibrate
+
+
+def default_config() -> ConfigDict:
+    """Returns the defaults, locked so that a mistyped field is an error."""
+    config = ConfigDict()
+    config.seed = 0
+    config.data = _data()
+    config.noise = _noise()
+    config.model = _model()
+    config.train = _train()
+    config.loss = _loss()
+    config.estimator = _estimator()
+    config.calibrate = _calibrate()
+
+    config.record = record = ConfigDict()
+    record.train_predictions = False
+    record.embeddings = False  # Of all three splits.
+    record.checkpoint_minutes = 10.0  # The most work that a crash may lose.
     return config.lock()

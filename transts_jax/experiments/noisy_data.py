@@ -1,7 +1,9 @@
 """From a config to noisy training and validation splits."""
 
+import dataclasses
+import hashlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -9,56 +11,120 @@ from jaxtyping import Array
 from ml_collections import ConfigDict
 from numpy.typing import NDArray
 
-from transts_jax.core.progress import say
-from transts_jax.data import DATASETS, Split
-from transts_jax.noise import corrupt
+from transts_jax.data import DATASETS, Dataset, Source, Split, fingerprint
+from transts_jax.noise import corrupt, load_matrix, realised_transition
+from transts_jax.scores.checks import check_transition
 
 
 class NoisyData(NamedTuple):
-    """The splits of a run. The last two fields are for oracles, never for training."""
+    """The splits of a run.
+
+    Attributes:
+        rows: Where the training rows, and then the validation rows, lie in the data set.
+        fingerprint: A hash of the three splits, with their labels as the run sees them.
+        description: The sizes and the noise, in words.
+        for_scores: Fields of `Scores` that training never reads, clean labels among them.
+    """
 
     train: Split
     val: Split
     test: Split
-    class_names: tuple[str, ...]
-    val_clean_labels: NDArray[np.int32]
-    true_transition: NDArray[np.float32]
+    num_classes: int
+    rows: NDArray[np.integer]
+    fingerprint: str
+    description: str
+    for_scores: dict[str, Any]
 
 
-def load_noisy_data(config: ConfigDict, key: Array) -> NoisyData:
-    """Corrupts the training labels once, then holds out validation rows. Test labels stay clean."""
-    folder = None if config.data.dir is None else Path(config.data.dir).expanduser()
-    dataset = DATASETS[config.data.name](folder)
-    noise_key, split_key = jax.random.split(key)
-    clean = dataset.train
+def load_dataset(config: ConfigDict) -> Dataset:
+    """Loads the data set that the config names."""
+    data = config.data
+    folder = None if data.dir is None else Path(data.dir).expanduser()
+    dataset = DATASETS[data.name](Source(folder, data.label_set, data.image_size))
+    if data.max_rows is None:
+        return dataset
+    if data.max_rows < 1:
+        raise ValueError(f"data.max_rows must be at least 1, not {data.max_rows}.")
+
+    def subset(split: Split) -> NDArray[np.integer]:
+        return np.sort(jax.random.permutation(jax.random.key(0), len(split))[: data.max_rows])
+
+    kept, clean, val_rows = subset(dataset.train), dataset.train_clean_labels, dataset.val_rows
+    return dataclasses.replace(
+        dataset,
+        train=dataset.train.take(kept),
+        test=dataset.test.take(subset(dataset.test)),
+        train_clean_labels=None if clean is None else clean[kept],
+        val_rows=None if val_rows is None else np.flatnonzero(np.isin(kept, val_rows)),
+    )
+
+
+def _noisy_labels(noise: ConfigDict, key: Array, dataset: Dataset, classifier_probs: Any) -> Any:
+    if (noise.kind == "matrix") != (noise.matrix is not None):
+        raise ValueError("noise.kind=matrix and noise.matrix=FILE must be set together.")
+    transition = None
+    if noise.matrix is not None:
+        matrix = load_matrix(Path(noise.matrix).expanduser())
+        transition = check_transition(matrix, dataset.num_classes, noise.matrix)
     noisy = corrupt(
-        noise_key,
-        clean.labels,
+        key,
+        dataset.train.labels,
         num_classes=dataset.num_classes,
-        kind=config.noise.kind,
-        rate=config.noise.rate,
-        inputs=clean.images,
+        kind=noise.kind,
+        rate=noise.rate,
+        inputs=dataset.train.images,
         class_map=dataset.class_map,
+        superclasses=dataset.superclasses,
+        transition=transition,
+        classifier_probs=classifier_probs,
     )
-    num_val = round(config.data.val_fraction * len(clean))
-    if not 0 < num_val < len(clean):
+    return np.asarray(noisy.labels)
+
+
+def _hold_out(key: Array, dataset: Dataset, fraction: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    count = len(dataset.train)
+    if dataset.val_rows is not None:
+        val_rows = dataset.val_rows
+        train_rows = np.setdiff1d(np.arange(count), val_rows)
+    else:
+        shuffled = np.array(jax.random.permutation(key, count))
+        val_rows, train_rows = np.split(shuffled, [max(0, round(fraction * count))])
+    if not len(val_rows) or not len(train_rows):
         raise ValueError(
-            f"data.val_fraction={config.data.val_fraction} leaves no rows for validation or for "
-            f"training, out of {len(clean)}."
+            f"data.val_fraction={fraction} leaves no rows for validation or for training, out of "
+            f"{count}."
         )
-    val_rows, train_rows = np.split(
-        np.array(jax.random.permutation(split_key, len(clean))), [num_val]
-    )
-    pool = Split(clean.images, np.asarray(noisy.labels))
-    say(
-        f"{config.data.name}: {len(train_rows):,} training and {num_val:,} validation images, "
-        f"{float(noisy.rate):.1%} of them with wrong labels; {len(dataset.test):,} test images"
-    )
+    return train_rows, val_rows
+
+
+def add_noise_and_split(
+    config: ConfigDict, key: Array, dataset: Dataset, classifier_probs: Any = None
+) -> NoisyData:
+    """Corrupts the training labels once, then holds out validation rows. Test labels stay."""
+    noise_key, split_key = jax.random.split(key)
+    labels = _noisy_labels(config.noise, noise_key, dataset, classifier_probs)
+    train_rows, val_rows = _hold_out(split_key, dataset, config.data.val_fraction)
+    pool = Split(dataset.train.images, labels)
+    splits = pool.take(train_rows), pool.take(val_rows), dataset.test
+
+    for_scores = {
+        "class_names": dataset.class_names,
+        "test_labels_noisy": dataset.test_labels_noisy,
+    }
+    clean = dataset.train_clean_labels if dataset.train_labels_noisy else dataset.train.labels
+    wrong = "an unknown share"
+    if clean is not None:
+        wrong = f"{np.mean(labels != clean):.1%}"
+        for_scores["val_clean_labels"] = clean[val_rows]
+        for_scores["true_transition"] = realised_transition(clean, labels, dataset.num_classes)
     return NoisyData(
-        pool.take(train_rows),
-        pool.take(val_rows),
-        dataset.test,
-        dataset.class_names,
-        clean.labels[val_rows],
-        np.asarray(noisy.transition),
+        *splits,
+        num_classes=dataset.num_classes,
+        rows=np.concatenate([train_rows, val_rows]),
+        fingerprint=hashlib.sha256(" ".join(map(fingerprint, splits)).encode()).hexdigest()[:16],
+        description=(
+            f"{config.data.name}: {len(train_rows):,} training and {len(val_rows):,} validation "
+            f"images, {wrong} of them with wrong labels; {len(dataset.test):,} test images"
+        ),
+        for_scores=for_scores,
     )

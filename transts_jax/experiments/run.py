@@ -5,29 +5,24 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from transts_jax import report
-from transts_jax.calibrators import METHODS
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
-from transts_jax.experiments.compare import compare_methods
-from transts_jax.experiments.workdir import SCORES, claim
-from transts_jax.scores import Scores, load_scores
+from transts_jax.experiments.compare import check_options, compare_methods
+from transts_jax.experiments.workdir import Workdir
+from transts_jax.scores import Scores
+from transts_jax.training import hosts
 
 
 def train(config: ConfigDict, workdir: Path) -> Scores:
     """Returns the scores in `workdir`, training first if they are missing."""
-    # A mistyped name should cost a second, not a training run.
-    for method in config.calibrate.methods:
-        METHODS[method]
-    claim(workdir, config)
-    if (workdir / SCORES).exists():
-        say(f"Already trained: {workdir / SCORES}")
-        return load_scores(workdir / SCORES)
+    # A mistyped option should cost a second, not a training run.
+    check_options(config.calibrate)
+    if scores := hosts.on_first(Workdir(workdir).finished_scores, config):
+        say(f"Already trained: {Workdir(workdir).scores_file}")
+        return scores
     with needs_extra("train", "Training"):
         from transts_jax.experiments.train import train_classifier
-    scores = train_classifier(config)
-    scores.save(workdir / SCORES)
-    say(f"Wrote {workdir / SCORES}")
-    return scores
+    return train_classifier(config, workdir)
 
 
 def calibrate(scores: Scores, config: ConfigDict, workdir: Path, title: str) -> list[report.Result]:

@@ -12,8 +12,9 @@ from transts_jax.core.problems import exit_on_user_error
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import check_field, flatten, load_config
-from transts_jax.experiments.workdir import default_workdir
-from transts_jax.scores import load_scores
+from transts_jax.experiments.training_fields import default_workdir
+from transts_jax.scores import Scores, load_scores
+from transts_jax.training import hosts
 
 FLAGS = flags.FLAGS
 
@@ -24,7 +25,7 @@ def train_main() -> None:
     def main() -> None:
         if FLAGS.config is None:
             raise ValueError("--config is required, for example --config=configs/digits.py")
-        run.train(FLAGS.config, _run_workdir())
+        _train(_run_workdir())
 
     _run(main)
 
@@ -45,9 +46,16 @@ def calibrate_main() -> None:
             example.run_demo(chosen)
         else:
             workdir = _run_workdir()
-            run.calibrate(run.train(config, workdir), config, workdir, workdir.resolve().name)
+            scores = _train(workdir)
+            if hosts.is_first():
+                run.calibrate(scores, config, workdir, workdir.resolve().name)
 
     _run(main)
+
+
+def _train(workdir: Path) -> Scores:
+    hosts.connect(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
+    return run.train(FLAGS.config, workdir)
 
 
 def _run_workdir() -> Path:
@@ -81,6 +89,9 @@ def _run(main: Callable[[], None]) -> None:
         "config", None, "A file in configs/. Override its fields after it: --config.seed=1"
     )
     flags.DEFINE_string("workdir", None, "Where to write. By default, a folder in runs/.")
+    flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0, to train on several hosts.")
+    flags.DEFINE_integer("num_processes", None, "How many processes join the coordinator.")
+    flags.DEFINE_integer("process_id", None, "Which of those processes this is, from 0.")
     if {"-h", "--help"} & set(sys.argv):
         fields = flatten(default_config().to_dict())
         defaults = "\n".join(f"  --config.{name}={value!r}" for name, value in fields.items())

@@ -1,60 +1,135 @@
-"""Training the classifier that a config describes."""
+"""Training what a config describes, and writing its scores."""
 
+import contextlib
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
 import jax
+import numpy as np
+from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from transts_jax.core.progress import say
-from transts_jax.experiments.noisy_data import load_noisy_data
-from transts_jax.models import MODELS
+from transts_jax.data import Dataset
+from transts_jax.experiments import auxiliary
+from transts_jax.experiments.builders import create_loop
+from transts_jax.experiments.noisy_data import NoisyData, add_noise_and_split, load_dataset
+from transts_jax.experiments.training_fields import shared_name
+from transts_jax.experiments.workdir import Workdir, requested_arrays
 from transts_jax.scores import Scores
-from transts_jax.training.devices import AXIS
+from transts_jax.training import devices, hosts
+from transts_jax.training.checkpoints import Snapshot
 from transts_jax.training.loop import Loop
-from transts_jax.training.methods import TRAINERS
-from transts_jax.training.network import Network
-from transts_jax.training.optimizers import create_optimizer, create_schedule
 
 
-def _create_network(config: ConfigDict, num_classes: int, num_rows: int) -> Network:
-    train = config.train
-    if train.epochs < 1:
-        raise ValueError(f"train.epochs must be at least 1, not {train.epochs}.")
-    if not 0 < train.batch_size <= num_rows:
-        raise ValueError(f"train.batch_size must be from 1 to the {num_rows} training rows.")
-    size = {} if config.model.width is None else {"width": config.model.width}
-    model = MODELS[config.model.name](num_classes=num_classes, axis_name=AXIS, **size)
-    schedule = create_schedule(
-        train.schedule,
-        train.learning_rate,
-        epochs=train.epochs,
-        steps_per_epoch=num_rows // train.batch_size,
-        milestones=train.milestones,
-        warmup=train.warmup,
-    )
-    optimizer = create_optimizer(
-        train.optimizer,
-        schedule,
-        momentum=train.momentum,
-        weight_decay=train.weight_decay,
-        clip_norm=train.clip_norm,
-    )
-    return Network(model, optimizer)
+def train_classifier(config: ConfigDict, workdir: Path) -> Scores:
+    """Trains whatever is missing in `workdir`, and returns the scores."""
+    devices.announce()
+    dataset = load_dataset(config)
+    probs = _sridn_probs(config, dataset, workdir) if config.noise.kind == "sridn" else None
+    data = add_noise_and_split(config, _keys(config)[0], dataset, probs)
+    say(data.description)
+    return _run(config, data, Workdir(workdir))
 
 
-def train_classifier(config: ConfigDict) -> Scores:
-    """Trains on noisy labels, and returns the last epoch's scores with the best epoch's."""
-    data_key, train_key = jax.random.split(jax.random.key(config.seed))
-    data = load_noisy_data(config, data_key)
-    network = _create_network(config, len(data.class_names), len(data.train))
-    loop = Loop(TRAINERS[config.train.method](network), config.train.batch_size)
-    trained = loop.train(train_key, data.train, data.val, config.train.epochs)
-    say(f"The estimator is epoch {trained.best_epoch + 1}, the best on the noisy validation labels")
-    return Scores(
-        val_logits=loop.predict(trained.state, data.val),
-        val_labels=data.val.labels,
-        test_logits=loop.predict(trained.state, data.test),
-        test_labels=data.test.labels,
-        val_estimator_logits=loop.predict(trained.best_state, data.val),
-        val_clean_labels=data.val_clean_labels,
-        true_transition=data.true_transition,
-        class_names=data.class_names,
-    )
+def _keys(config: ConfigDict) -> Array:
+    """One key for the data and one for training, so that no network changes the labels."""
+    return jax.random.split(jax.random.key(config.seed))
+
+
+def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
+    loop = create_loop(config, data.num_classes, len(data.train))
+    estimator = auxiliary.estimator_config(config)
+    separate = auxiliary.needs_separate_estimator(config)
+    if separate:
+        # A mistake in the estimator's fields should not wait for the classifier to finish.
+        create_loop(estimator, data.num_classes, len(data.train))
+    record = functools.partial(workdir.write_record, config, data.fingerprint, devices.describe())
+
+    with _exclusive(workdir.path):
+        if scores := hosts.on_first(workdir.finished_scores, config, data.fingerprint):
+            say(f"Already trained: {workdir.scores_file}")
+            return scores
+        wanted = requested_arrays(config) | hosts.on_first(workdir.stored_arrays)
+        hosts.on_first(lambda: record(finished=False))
+        then = f", then a cross-entropy {estimator.model.name} as estimator" if separate else ""
+        say(f"Training {config.model.name} with {config.train.loss} in {workdir.path}{then}")
+        run = loop.train(
+            _keys(config)[1],
+            data.train,
+            data.val,
+            epochs=config.train.epochs,
+            workdir=workdir.path,
+            checkpoint_minutes=config.record.checkpoint_minutes,
+        )
+        arrays = _classifier_arrays(loop, run, data, wanted)
+        on_train = "train_estimator_logits" in wanted
+        if separate:
+            estimator.record.train_predictions = on_train
+            folder = auxiliary.shared_folder(config, workdir.path)
+            shared = _shared_run(estimator, data, workdir.path, folder)
+            arrays["val_estimator_logits"] = shared.val_estimator_logits
+            arrays["train_estimator_logits"] = shared.train_estimator_logits if on_train else None
+        else:
+            arrays |= _best_epoch_arrays(loop, run, data, on_train)
+        scores = Scores(**arrays, **data.for_scores)
+        hosts.on_first(scores.save, workdir.scores_file)
+        hosts.on_first(lambda: record(finished=True))
+    say(f"Wrote {workdir.scores_file}")
+    return scores
+
+
+def _classifier_arrays(loop: Loop, run: Snapshot, data: NoisyData, wanted: set[str]) -> dict:
+    arrays: dict[str, Any] = {}
+    for name in ("val", "test", "train") if "train_logits" in wanted else ("val", "test"):
+        split = getattr(data, name)
+        fields = ("logits", "embedding") if f"{name}_embeddings" in wanted else ("logits",)
+        outputs = loop.predict(run.state, split, fields)
+        arrays[f"{name}_logits"], arrays[f"{name}_labels"] = outputs["logits"], split.labels
+        arrays[f"{name}_embeddings"] = outputs.get("embedding")
+    return arrays
+
+
+def _best_epoch_arrays(loop: Loop, run: Snapshot, data: NoisyData, on_train: bool) -> dict:
+    say(f"The estimator is epoch {run.best_epoch + 1}, the best on the noisy validation labels")
+    return {
+        f"{name}_estimator_logits": loop.predict(run.best_state, getattr(data, name))["logits"]
+        for name in (("val", "train") if on_train else ("val",))
+    }
+
+
+def _shared_run(config: ConfigDict, data: NoisyData, workdir: Path, folder: Path) -> Scores:
+    scores = hosts.on_first(auxiliary.find_neighbour, config, data.fingerprint, workdir)
+    return scores or _run(config, data, Workdir(folder / shared_name(config, data.fingerprint)))
+
+
+def _sridn_probs(config: ConfigDict, dataset: Dataset, workdir: Path) -> Any:
+    """Returns a clean-label network's probabilities, in the data set's order."""
+    clean = auxiliary.sridn_config(config)
+    data = add_noise_and_split(clean, _keys(clean)[0], dataset)
+    scores = _shared_run(clean, data, workdir, auxiliary.shared_folder(config, workdir))
+    assert scores.train_logits is not None
+    logits = np.concatenate([scores.train_logits, scores.val_logits])
+    return np.asarray(jax.nn.softmax(logits[np.argsort(data.rows)]))
+
+
+@contextlib.contextmanager
+def _exclusive(workdir: Path) -> Iterator[None]:
+    """Makes a second job that needs this directory wait, and then find the work done."""
+    with contextlib.ExitStack() as stack:
+
+        def acquire() -> None:
+            workdir.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(workdir / ".lock")
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                say(f"Waiting for another job that is training in {workdir}")
+                lock.acquire()
+            stack.callback(lock.release)
+
+        hosts.on_first(acquire)
+        yield

@@ -1,65 +1,128 @@
-"""The run directory: its default name, and the record of what was trained in it."""
+"""The run directory, and its record of what was trained there."""
 
-import hashlib
+import dataclasses
+import importlib.metadata
 import json
-import re
-from collections.abc import Mapping
+import platform
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from transts_jax.core.files import write_text
-from transts_jax.experiments.config_files import flatten
+from transts_jax.experiments.training_fields import changes
+from transts_jax.scores import Scores, load_scores
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
-SCORES = "scores.npz"
-_LONGEST_SUFFIX = 100
+_PACKAGES = ("transts-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
-def _training_fields(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the fields that decide the scores, as JSON would hold them."""
-    return {
-        name: value
-        for name, value in flatten(json.loads(json.dumps(config))).items()
-        if not name.startswith("calibrate.") and name != "data.dir"
-    }
+def requested_arrays(config: ConfigDict) -> set[str]:
+    """Returns the optional arrays of the scores file that the config asks for."""
+    names = set()
+    if config.calibrate.anchor_split == "train":
+        names |= {"train_estimator_logits"}
+    if config.record.train_predictions or config.record.embeddings:
+        names |= {"train_logits", "train_estimator_logits"}
+    if config.record.embeddings:
+        names |= {"train_embeddings", "val_embeddings", "test_embeddings"}
+    return names
 
 
-def default_workdir(name: str, config: ConfigDict, original: ConfigDict) -> Path:
-    """Returns `runs/NAME`, suffixed with the fields of training that differ from `original`."""
-    before = _training_fields(original.to_dict())
-    suffix = "".join(
-        f"-{field}={value}"
-        for field, value in _training_fields(config.to_dict()).items()
-        if value != before[field]
-    )
-    readable = re.sub(r"[^\w.=-]+", "_", suffix)[:_LONGEST_SUFFIX]
-    if readable != suffix:
-        readable += "-" + hashlib.sha256(suffix.encode()).hexdigest()[:8]
-    return Path("runs") / (name + readable)
+def _versions() -> dict[str, str | None]:
+    versions: dict[str, str | None] = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        try:
+            versions[package] = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            versions[package] = None
+    return versions
 
 
-def claim(workdir: Path, config: ConfigDict) -> None:
-    """Records the config, unless the directory holds scores that were trained under another."""
-    if (workdir / SCORES).exists():
-        if not (workdir / RECORD).exists():
+@dataclasses.dataclass(frozen=True)
+class Workdir:
+    """A run directory. It never mixes the training of two configs, or of two sets of data."""
+
+    path: Path
+
+    @property
+    def scores_file(self) -> Path:
+        return self.path / "scores.npz"
+
+    @property
+    def _record_file(self) -> Path:
+        return self.path / "run.json"
+
+    def _record(self) -> dict[str, Any] | None:
+        """Returns the record, or None if there is no training here to protect."""
+        if not self.scores_file.exists() and not any(self.path.glob("checkpoints/[0-9]*")):
+            return None
+        try:
+            record = json.loads(self._record_file.read_bytes())
+            version, _ = record["format_version"], record["config"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise ValueError(
-                f"{workdir} holds a {SCORES} of unknown origin. Calibrate it with --scores, or "
-                "choose another --workdir."
-            )
-        recorded = _training_fields(json.loads((workdir / RECORD).read_bytes())["config"])
+                f"{self.path} holds scores or checkpoints of unknown origin: its run.json is "
+                "missing or damaged. Calibrate its scores with --scores, or choose another "
+                "--workdir."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise ValueError(f"{self.path} is from a later release. Upgrade transts-jax.")
+        return record
+
+    def _check(self, record: dict[str, Any], config: ConfigDict, fingerprint: str | None) -> None:
         differences = [
-            f"{field} was {recorded.get(field)!r} and is now {value!r}"
-            for field, value in _training_fields(config.to_dict()).items()
-            if value != recorded.get(field)
+            f"{field} was {old!r} and is now {new!r}"
+            for field, (old, new) in changes(record["config"], config).items()
+            if not (field == "train.epochs" and new > old)
         ]
+        if not differences and fingerprint not in (None, record["data_fingerprint"]):
+            differences = ["the images or their labels have changed"]
         if differences:
             raise ValueError(
-                f"{workdir} was trained with another config: {'; '.join(differences)}. "
+                f"{self.path} was trained with another config: {'; '.join(differences)}. "
                 "Choose another --workdir."
             )
-        return
-    record = {"format_version": FORMAT_VERSION, "config": config.to_dict()}
-    write_text(workdir / RECORD, json.dumps(record, indent=2) + "\n")
+
+    def finished_scores(self, config: ConfigDict, fingerprint: str | None = None) -> Scores | None:
+        """Returns the scores, if they are all that the config asks for.
+
+        Args:
+            config: The config of the run.
+            fingerprint: That of its data. Without it, the data must lie where it lay before.
+
+        Raises:
+            ValueError: If the directory holds other training.
+        """
+        record = self._record()
+        if record is None:
+            return None
+        self._check(record, config, fingerprint)
+        moved = fingerprint is None and config.data.dir not in (
+            None,
+            record["config"]["data"]["dir"],
+        )
+        finished = record["finished"] and not changes(record["config"], config)
+        if moved or not finished or not self.scores_file.exists():
+            return None
+        scores = load_scores(self.scores_file)
+        complete = all(getattr(scores, name) is not None for name in requested_arrays(config))
+        return scores if complete else None
+
+    def stored_arrays(self) -> set[str]:
+        """Returns the arrays that the scores file has now, which a new one must not drop."""
+        return set(load_scores(self.scores_file).present()) if self.scores_file.exists() else set()
+
+    def write_record(
+        self, config: ConfigDict, fingerprint: str, devices: str, *, finished: bool
+    ) -> None:
+        """Writes `run.json`."""
+        record = {
+            "format_version": FORMAT_VERSION,
+            "finished": finished,
+            "config": config.to_dict(),
+            "data_fingerprint": fingerprint,
+            "devices": devices,
+            "versions": _versions(),
+        }
+        write_text(self._record_file, json.dumps(record, indent=2, ensure_ascii=False) + "\n")

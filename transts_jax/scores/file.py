@@ -50,21 +50,22 @@ class Scores:
     test_embeddings: Floats | None = None
 
     def __post_init__(self) -> None:
-        for name, value in _checked(self._present()).items():
+        for name, value in _checked(self.present()).items():
             object.__setattr__(self, name, value)
 
     @property
     def num_classes(self) -> int:
         return self.val_logits.shape[1]
 
-    def _present(self) -> dict[str, Any]:
+    def present(self) -> dict[str, Any]:
+        """Returns the fields that are not None, by name."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def save(self, path: PathLike, *, logits_dtype: str = "float32") -> None:
         """Writes the file atomically. `logits_dtype="float16"` halves its size."""
         arrays: dict[str, Any] = {
             name: np.asarray(value, logits_dtype if name.endswith("_logits") else None)
-            for name, value in self._present().items()
+            for name, value in self.present().items()
         }
         with replace_atomically(path) as file:
             np.savez_compressed(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)

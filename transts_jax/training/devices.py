@@ -1,5 +1,6 @@
-"""Moving arrays between the host and the devices of a `pmap`."""
+"""The devices of a `pmap`, and moving arrays between them and the host."""
 
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -7,9 +8,12 @@ import numpy as np
 from flax import jax_utils
 from numpy.typing import NDArray
 
+from transts_jax.core.progress import say
+
 Tree = TypeVar("Tree")
 
 AXIS = "batch"
+_DEVICE_FILES = Path("/dev")
 
 
 def replicate(tree: Tree) -> Tree:
@@ -19,7 +23,7 @@ def replicate(tree: Tree) -> Tree:
 
 def to_host(tree: Tree) -> Tree:
     """Returns one copy of replicated arrays, as NumPy arrays that donation cannot invalidate."""
-    return jax.tree.map(lambda x: np.array(x.addressable_shards[0].data)[0], tree)
+    return jax.tree.map(lambda x: np.array(x.addressable_shards[0].data)[0, ...], tree)
 
 
 def local_rows(rows: NDArray[Any]) -> NDArray[Any]:
@@ -35,4 +39,20 @@ def check_batch_size(batch_size: int) -> None:
         raise ValueError(
             f"The batch size {batch_size} does not divide among {count} devices. "
             f"Choose a multiple of {count}, such as {max(1, round(batch_size / count)) * count}."
+        )
+
+
+def describe() -> str:
+    """Returns the devices in words, such as "8 × NVIDIA H100 on 2 hosts"."""
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    return f"{jax.device_count()} × {jax.local_devices()[0].device_kind}{hosts}"
+
+
+def announce() -> None:
+    """Prints the devices, with a warning if the machine has a GPU that JAX does not use."""
+    say(f"Devices: {describe()}")
+    if jax.default_backend() == "cpu" and any(_DEVICE_FILES.glob("nvidia[0-9]*")):
+        say(
+            "warning: This machine has an NVIDIA GPU, but JAX is using the CPU. Install the 'cuda' "
+            "extra (pip install '.[cuda]'), and check JAX_PLATFORMS and CUDA_VISIBLE_DEVICES."
         )

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array
 
 from transts_jax.models import Classifier, Outputs
+from transts_jax.models.pretrained import load_pretrained
 from transts_jax.training.devices import AXIS
 
 
@@ -28,16 +29,25 @@ def whole_batch(local: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """A model and its optimiser. `update` must run under the loop's `pmap`."""
+    """A model and its optimiser. `update` must run under the loop's `pmap`.
+
+    Attributes:
+        model: The architecture.
+        optimizer: The update rule, with its schedule.
+        pretrained: A safetensors file or a Hugging Face name to start from, or None.
+    """
 
     model: Classifier
     optimizer: optax.GradientTransformation
+    pretrained: str | None = None
 
     def init(self, key: Array, images: Array) -> NetworkState:
         """Draws initial weights for images like these."""
-        variables = self.model.init(key, images, train=False)
-        params = variables["params"]
-        return NetworkState(params, variables.get("batch_stats", {}), self.optimizer.init(params))
+        variables = jax.jit(self.model.init, static_argnames="train")(key, images, train=False)
+        if self.pretrained is not None:
+            variables = load_pretrained(variables, self.pretrained)
+        params, batch_stats = variables["params"], variables.get("batch_stats", {})
+        return NetworkState(params, batch_stats, jax.jit(self.optimizer.init)(params))
 
     def predict(self, state: NetworkState, images: Array) -> Outputs:
         """Runs the model in evaluation mode."""

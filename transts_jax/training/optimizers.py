@@ -52,9 +52,11 @@ def create_optimizer(
     momentum: float = 0.9,
     weight_decay: float = 0.0,
     clip_norm: float | None = None,
+    gradient_scale: float = 1.0,
 ) -> optax.GradientTransformation:
-    """Clips the gradient, then adds weight decay, then applies "sgd", "adam" or "adamw".
+    """Scales and clips the gradient, adds weight decay, then applies "sgd", "adam" or "adamw".
 
+    A scale equal to the batch size turns the gradient of a mean loss into that of the sum.
     Decay covers all parameters. It joins the gradient as in PyTorch, except under "adamw".
     """
     decay = optax.add_decayed_weights(weight_decay) if weight_decay else optax.identity()
@@ -64,4 +66,4 @@ def create_optimizer(
         "adamw": optax.adamw(schedule, b1=momentum, weight_decay=weight_decay),
     }
     clip = optax.clip_by_global_norm(clip_norm) if clip_norm else optax.identity()
-    return optax.chain(clip, NameTable("optimizer", rules)[kind])
+    return optax.chain(optax.scale(gradient_scale), clip, NameTable("optimizer", rules)[kind])

@@ -3,7 +3,9 @@
 import abc
 from typing import Any, NamedTuple
 
+import numpy as np
 from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
 
 from transts_jax.models import Outputs
 
@@ -14,6 +16,14 @@ class Batch(NamedTuple):
     images: Float[Array, "n height width channels"]
     labels: Int[Array, " n"]
     indices: Int[Array, " n"]
+
+
+class EpochEnd(NamedTuple):
+    """A finished epoch, counted from 0, with its predictions on the noisy validation split."""
+
+    epoch: int
+    val_logits: NDArray[np.float32]
+    val_labels: NDArray[np.int32]
 
 
 class Trainer(abc.ABC):
@@ -30,3 +40,7 @@ class Trainer(abc.ABC):
     @abc.abstractmethod
     def predict(self, state: Any, images: Array) -> Outputs:
         """Classifies images. Runs under `pmap`."""
+
+    def end_epoch(self, state: Any, ended: EpochEnd) -> Any:
+        """Returns the state for the next epoch, with the same shapes. Runs on the host."""
+        return state

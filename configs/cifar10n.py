@@ -1,0 +1,17 @@
+"""The TransTS recipe on CIFAR-10N's worst crowd labels, of which 40% are wrong.
+
+It serves no table of either paper. data.label_set chooses other labels.
+
+    python calibrate.py --config=configs/cifar10n.py[:quick] --config.data.dir=DIR
+"""
+
+from ml_collections import ConfigDict
+
+from transts_jax.experiments import recipes
+
+
+def get_config(variant: str | None = None) -> ConfigDict:
+    config = recipes.transts_resnet("cifar10n")
+    config.data.label_set = "worst"
+    config.noise.kind, config.noise.rate = "none", 0.0
+    return recipes.with_variant(config, variant)

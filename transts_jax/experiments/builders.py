@@ -1,0 +1,84 @@
+"""From a config to a training loop."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from transts_jax.core.names import NameTable
+from transts_jax.data import Preprocessing
+from transts_jax.models import MODELS, Classifier
+from transts_jax.training.devices import AXIS
+from transts_jax.training.loop import Loop
+from transts_jax.training.losses import LOSSES, Loss
+from transts_jax.training.methods import TRAINERS
+from transts_jax.training.network import Network
+from transts_jax.training.optimizers import create_optimizer, create_schedule
+
+_DTYPES = NameTable("train.dtype", {"float32": jnp.float32, "bfloat16": jnp.bfloat16})
+
+
+def _options(config: ConfigDict, section: str, name: str, create: Callable[..., Any]) -> dict:
+    """Returns the section's fields that are set, which must all be arguments of `create`."""
+    accepted = inspect.signature(create).parameters
+    given = {
+        field: value
+        for field, value in config[section].items()
+        if value is not None and field not in ("name", "pretrained")
+    }
+    if unused := [field for field in given if field not in accepted]:
+        raise ValueError(f"The {section} {name!r} has no use for {section}.{unused[0]}.")
+    return given
+
+
+def _create_model(config: ConfigDict, num_classes: int) -> Classifier:
+    create = MODELS[config.model.name]
+    size = _options(config, "model", config.model.name, create)
+    if small := [field for field, value in size.items() if value < 1]:
+        raise ValueError(f"model.{small[0]} must be at least 1.")
+    dtype = _DTYPES[config.train.dtype]
+    return create(num_classes=num_classes, axis_name=AXIS, dtype=dtype, **size)
+
+
+def _create_optimizer(train: ConfigDict, loss: Loss, num_rows: int) -> optax.GradientTransformation:
+    if train.epochs < 1:
+        raise ValueError(f"train.epochs must be at least 1, not {train.epochs}.")
+    if not 0 < train.batch_size <= num_rows:
+        raise ValueError(f"train.batch_size must be from 1 to the {num_rows} training rows.")
+    schedule = create_schedule(
+        train.schedule,
+        train.learning_rate,
+        epochs=train.epochs,
+        steps_per_epoch=num_rows // train.batch_size,
+        milestones=train.milestones,
+        warmup=train.warmup,
+    )
+    summed = NameTable("train.reduction", {"mean": False, "published": loss.summed})
+    return create_optimizer(
+        train.optimizer,
+        schedule,
+        momentum=train.momentum,
+        weight_decay=train.weight_decay,
+        clip_norm=train.clip_norm,
+        gradient_scale=train.batch_size if summed[train.reduction] else 1,
+    )
+
+
+def create_loop(config: ConfigDict, num_classes: int, num_rows: int) -> Loop:
+    """Builds the loop for a training split of `num_rows`. It compiles nothing yet."""
+    create_loss = LOSSES[config.train.loss]
+    loss = create_loss(**_options(config, "loss", config.train.loss, create_loss))
+    network = Network(
+        _create_model(config, num_classes),
+        _create_optimizer(config.train, loss, num_rows),
+        config.model.pretrained,
+    )
+    fields = [field.name for field in dataclasses.fields(Preprocessing)]
+    preprocessing = Preprocessing(**{name: config.data[name] for name in fields})
+    return Loop(
+        TRAINERS[config.train.method](network, loss), preprocessing, config.train.batch_size
+    )

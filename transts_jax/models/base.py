@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jaxtyping import Array, Float
 
+from transts_jax.models.batch_norm import BatchNorm
 from transts_jax.models.convolution import Conv
 from transts_jax.models.dropout import Dropout
 from transts_jax.models.initializers import pytorch_bias, pytorch_kernel
@@ -77,19 +78,14 @@ class Classifier(nn.Module):
     @nn.nowrap
     def dense(self, x: Array, units: int, *, name: str, bias: bool = True) -> Array:
         """A linear layer on the last axis."""
-        return _pytorch_dense(x, units, bias, self.dtype, name)
+        # As one matrix, the input needs no transposed copy for the gradient on a CPU.
+        y = _pytorch_dense(x.reshape(-1, x.shape[-1]), units, bias, self.dtype, name)
+        return y.reshape(*x.shape[:-1], units)
 
     @nn.nowrap
     def batch_norm(self, x: Array, *, train: bool, name: str) -> Array:
         """Batch normalisation, over the rows of all devices."""
-        return nn.BatchNorm(
-            use_running_average=not train,
-            momentum=0.9,
-            epsilon=1e-5,
-            dtype=self.dtype,
-            axis_name=self.axis_name,
-            name=name,
-        )(x)
+        return BatchNorm(self.axis_name, self.dtype, name=name)(x, train=train)
 
     @nn.nowrap
     def dropout(self, x: Array, rate: float, *, train: bool, name: str) -> Array:

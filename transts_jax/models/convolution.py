@@ -1,23 +1,58 @@
 """Square convolutions with channels last."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.nn.initializers import Initializer
 from jaxtyping import Array
 
+from transts_jax.models.winograd import TILE, winograd_convolve
+
+# With fewer channels, rearranging the images for a matrix product costs more than it saves.
+_WIDE = 64
+_COLOURS = 3
+
 
 def convolve(x: Array, kernel: Array, stride: int, padding: int) -> Array:
-    """Cross-correlates images, zero-padded on every side, with a (size, size, in, out) kernel."""
+    """Cross-correlates images, zero-padded on every side, with a (size, size, in, out) kernel.
+
+    XLA's CPU kernels for the gradients of a convolution are slow, so there the shapes that train
+    faster as matrix products are computed that way. GPUs and TPUs always use their own kernels.
+    """
+    size, _, inputs, outputs = kernel.shape
+    if jax.default_backend() == "cpu":
+        wide = size == 3 and outputs >= _WIDE
+        if size == 1 or (wide and (stride > 1 or inputs <= _COLOURS)):
+            return _convolve_windows(x, kernel, stride, padding)
+        if wide and inputs >= _WIDE and min(x.shape[1:3]) >= TILE:
+            return winograd_convolve(x, kernel, padding)
+    layout = ("NHWC", "HWIO", "NHWC")
     return lax.conv_general_dilated(
-        x,
-        kernel,
-        (stride, stride),
-        [(padding, padding)] * 2,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        x, kernel, (stride, stride), [(padding, padding)] * 2, dimension_numbers=layout
     )
+
+
+@partial(jax.jit, static_argnames=("stride", "padding"))
+def _convolve_windows(x: Array, kernel: Array, stride: int, padding: int) -> Array:
+    """Copies each window into a row, and multiplies the rows by the kernel."""
+    size, _, inputs, outputs = kernel.shape
+    rows, height, width, _ = x.shape
+    down, across = ((side + 2 * padding - size) // stride + 1 for side in (height, width))
+    # The stride gets axes of its own, because the gradient of a strided slice is slow.
+    reach = (size - 1) // stride
+    below = (down + reach) * stride - height - padding
+    right = (across + reach) * stride - width - padding
+    edges = [(0, 0, 0), (padding, below, 0), (padding, right, 0), (0, 0, 0)]
+    x = lax.pad(x, jnp.zeros((), x.dtype), edges)
+    x = x.reshape(rows, down + reach, stride, across + reach, stride, inputs)
+    offsets = [divmod(offset, stride) for offset in range(size)]
+    taps = [x[:, i : i + down, a, j : j + across, b] for i, a in offsets for j, b in offsets]
+    windows = jnp.stack(taps, axis=3).reshape(-1, size * size * inputs)
+    return (windows @ kernel.reshape(-1, outputs)).reshape(rows, down, across, outputs)
 
 
 class Conv(nn.Module):

@@ -33,7 +33,10 @@ class VisionTransformer(Classifier):
         x = x + self.param("position_embedding", small, x.shape[1:], jnp.float32)
         for block in range(1, self.depth + 1):
             name = f"block{block}"
-            x = x + self._attention(self._layer_norm(x, f"{name}_norm1"), name)
+            y = self._layer_norm(x, f"{name}_norm1")
+            # The head reads only the class token, so the last block need not update the patches.
+            updated = 1 if block == self.depth else x.shape[1]
+            x = x[:, :updated] + self._attention(y[:, :updated], y, name)
             y = self.dense(self._layer_norm(x, f"{name}_norm2"), self.width, name=f"{name}_dense1")
             x = x + self.dense(nn.gelu(y, approximate=False), self.width, name=f"{name}_dense2")
         return self.head(self._layer_norm(x[:, 0], "final_norm"))
@@ -43,17 +46,20 @@ class VisionTransformer(Classifier):
         return nn.LayerNorm(epsilon=1e-5, dtype=self.dtype, name=name)(x)
 
     @nn.nowrap
-    def _attention(self, x: Float[Array, "n tokens width"], name: str) -> Array:
+    def _attention(self, readers: Array, tokens: Array, name: str) -> Array:
         num_heads = math.gcd(NUM_HEADS, self.width)
 
-        def project(role: str) -> Array:
+        def project(x: Array, role: str) -> Array:
             y = self.dense(x, self.width, bias=False, name=f"{name}_{role}")
             return y.reshape(*y.shape[:2], num_heads, -1)
 
         mixed = nn.dot_product_attention(
-            project("query"), project("key"), project("value"), force_fp32_for_softmax=True
+            project(readers, "query"),
+            project(tokens, "key"),
+            project(tokens, "value"),
+            force_fp32_for_softmax=True,
         )
-        return self.dense(mixed.reshape(x.shape), self.width, name=f"{name}_output")
+        return self.dense(mixed.reshape(readers.shape), self.width, name=f"{name}_output")
 
 
 def _patches(images: Array) -> Float[Array, "n tokens pixels"]:

@@ -27,7 +27,7 @@ class JaxTraining:
         self._step = jax.pmap(step, devices.AXIS, in_axes=(0, 0, 0, None), donate_argnums=0)
         self._key = np.asarray(jax.random.PRNGKey(0))
         self._batch = devices.local_rows(images), devices.local_rows(labels)
-        state = jax.jit(network.init)(self._key, images[:1])
+        state = network.init(self._key, images[:1])
         self.num_parameters = sum(weights.size for weights in jax.tree.leaves(state.params))
         self._state = devices.replicate(state)
 

@@ -10,7 +10,7 @@ from transts_jax.models.convolution import convolve
 AS_MATRIX_PRODUCTS = {
     "pointwise": (5, 6, 3, 7, 1, 1, 0),
     "strided pointwise": (7, 6, 3, 7, 1, 2, 0),
-    "stem": (5, 6, 3, 64, 3, 1, 1),
+    "strips": (5, 6, 3, 7, 3, 1, 1),
     "strided": (7, 8, 5, 64, 3, 2, 1),
     "winograd with partial tiles": (7, 9, 64, 65, 3, 1, 1),
     "winograd without padding": (6, 8, 64, 64, 3, 1, 0),

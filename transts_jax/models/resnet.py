@@ -1,14 +1,12 @@
 """Residual networks (He et al., 2016)."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 import flax.linen as nn
-from jax.nn.initializers import Initializer
 from jaxtyping import Array
 
 from transts_jax.models.base import Classifier, Outputs
-from transts_jax.models.initializers import normal_by_fan_out, pytorch_kernel
+from transts_jax.models.initializers import Initializer, normal_by_fan_out, pytorch_kernel
 
 
 def _blocks(blocks_per_stage: tuple[int, ...], width: int) -> Iterator[tuple[str, int, int]]:
@@ -28,8 +26,7 @@ class ResNet(Classifier):
     blocks_per_stage: tuple[int, ...] = (2, 2, 2, 2)
     bottleneck: bool = False
     width: int = 64
-
-    kernel_init: ClassVar[Initializer] = staticmethod(pytorch_kernel)
+    kernel_init: Initializer = pytorch_kernel
 
     @nn.compact
     def __call__(self, images: Array, *, train: bool) -> Outputs:
@@ -83,8 +80,7 @@ class WideResNet(ResNet):
 
     blocks_per_stage: tuple[int, ...] = (4, 4, 4)
     width: int = 160
-
-    kernel_init: ClassVar[Initializer] = staticmethod(normal_by_fan_out)
+    kernel_init: Initializer = normal_by_fan_out
 
     @nn.nowrap
     def _stem(self, images: Array, train: bool) -> Array:

@@ -19,13 +19,13 @@ TILE = 4
 _POINTS = np.array([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2])
 
 
-def _evaluation(num_coefficients: int) -> NDArray[np.float64]:
+def _evaluation(num_coefficients: int) -> NDArray[np.floating]:
     """The matrix that evaluates a polynomial at each of the points and at infinity."""
     finite = np.vander(_POINTS, num_coefficients, increasing=True)
     return np.vstack([finite, np.eye(num_coefficients)[-1]])
 
 
-def _on_both_axes(matrix: NDArray[np.float64]) -> NDArray[np.float32]:
+def _on_both_axes(matrix: NDArray[np.floating]) -> NDArray[np.float32]:
     return np.kron(matrix, matrix).astype(np.float32)
 
 

@@ -8,16 +8,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from transts_jax.api import Calibrator, estimate_transition, evaluate, fit, load, methods
+    from transts_jax.api import (
+        Calibrator,
+        MetricAccumulator,
+        estimate_transition,
+        evaluate,
+        evaluate_top,
+        fit,
+        load,
+        methods,
+    )
     from transts_jax.core.problems import CalibrationWarning
     from transts_jax.scores import Scores, load_scores
 
 __all__ = [
     "CalibrationWarning",
     "Calibrator",
+    "MetricAccumulator",
     "Scores",
     "estimate_transition",
     "evaluate",
+    "evaluate_top",
     "fit",
     "load",
     "load_scores",

@@ -1,7 +1,18 @@
 """The host layer: it checks any caller's arrays, runs the pure core, and raises or warns."""
 
+from transts_jax.api.accumulator import MetricAccumulator
 from transts_jax.api.calibrator import Calibrator, load
-from transts_jax.api.evaluation import evaluate
-from transts_jax.api.fitting import estimate_transition, fit, methods
+from transts_jax.api.estimation import estimate_transition
+from transts_jax.api.evaluation import evaluate, evaluate_top
+from transts_jax.api.fitting import fit, methods
 
-__all__ = ["Calibrator", "estimate_transition", "evaluate", "fit", "load", "methods"]
+__all__ = [
+    "Calibrator",
+    "MetricAccumulator",
+    "estimate_transition",
+    "evaluate",
+    "evaluate_top",
+    "fit",
+    "load",
+    "methods",
+]

@@ -1,15 +1,18 @@
-"""Scoring probabilities against labels."""
+"""Scoring predictions against labels."""
 
+import numbers
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 from numpy.typing import ArrayLike
 
+from transts_jax.api.evaluation_input import Batch, check_batch, check_top_batch
 from transts_jax.api.options import check_option
 from transts_jax.core.binning import NUM_BINS
-from transts_jax.metrics import summarise
-from transts_jax.scores.checks import as_score_table, check_probs
-from transts_jax.scores.conversion import check_rows
+from transts_jax.metrics.summary import summarise_predictions
+from transts_jax.metrics.table import choose_metrics
+from transts_jax.scores.checks import as_score_table
 
 
 def evaluate(
@@ -19,29 +22,89 @@ def evaluate(
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
     num_bins: int = NUM_BINS,
+    metrics: Sequence[str] | None = None,
+    num_resamples: int | None = None,
+    level: float = 0.9,
+    seed: int = 0,
 ) -> dict[str, float]:
     """Scores probabilities against labels, which are taken as true.
 
     Args:
         probs: Shape (N, K), or (N,) for the probability of class 1.
         labels: The class of each row: an index, or one of `class_names`.
-        weights: One for each row. A weight of 0 drops the row.
+        weights: One for each row; only their ratios matter. A weight of 0 drops the row.
         class_names: One for each class, in the order of the columns.
         num_bins: For the binned errors.
+        metrics: The names to compute, or None for all.
+        num_resamples: How many bootstrap resamples to draw, such as 1000; None for no intervals.
+        level: How often an interval should hold the true value.
+        seed: For the resamples.
 
     Returns:
-        `accuracy`, `ece`, `adaptive_ece`, `classwise_ece`, `nll` and `brier`, as fractions.
+        `accuracy`, `ece`, `adaptive_ece`, `classwise_ece`, `nll`, `brier`, `mce`, `ks`,
+        `smooth_ece`, `debiased_ece`, `debiased_rms_error` and, for two classes,
+        `positive_class_ece`. Intervals follow, under keys ending in `_low` and `_high`.
 
     Example:
-        >>> round(evaluate([[0.9, 0.1], [0.9, 0.1]], [0, 1])["ece"], 4)
+        >>> round(evaluate([[0.9, 0.1], [0.9, 0.1]], [0, 1], metrics=["ece"])["ece"], 4)
         0.4
     """
     table = as_score_table(probs, "probs")
-    rows = check_rows(table, "probs", labels, weights, class_names)
-    values = summarise(
-        rows.select(table, "probs", check_probs),
-        rows.labels,
-        weights=rows.weights,
-        num_bins=check_option("num_bins", num_bins, rows.num_classes),
-    )
-    return {name: float(value) for name, value in jax.device_get(values).items()}
+    names = choose_metrics(metrics, max(table.shape[1], 2))
+    batch = check_batch(table, labels, weights, class_names, names)
+    return _summarise(batch, names, num_bins, _resampling(num_resamples, level, seed))
+
+
+def evaluate_top(
+    classes: ArrayLike,
+    confidence: ArrayLike,
+    labels: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+    num_bins: int = NUM_BINS,
+    metrics: Sequence[str] | None = None,
+    num_resamples: int | None = None,
+    level: float = 0.9,
+    seed: int = 0,
+) -> dict[str, float]:
+    """Scores what `Calibrator.predict_top` returns. The options are those of `evaluate`.
+
+    Args:
+        classes: The predicted class of each row: an index, or one of `class_names`.
+        confidence: The probability that it is right. It may be below 1 / K.
+        labels: The true class of each row.
+
+    Returns:
+        The metrics of `evaluate` that read only the top label.
+
+    Example:
+        >>> round(evaluate_top([2, 2], [0.1, 0.1], [2, 0], metrics=["ece"])["ece"], 4)
+        0.4
+    """
+    names = choose_metrics(metrics, None)
+    batch = check_top_batch(classes, confidence, labels, weights, class_names)
+    return _summarise(batch, names, num_bins, _resampling(num_resamples, level, seed))
+
+
+def _resampling(num_resamples: int | None, level: Any, seed: Any) -> dict[str, Any]:
+    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
+        raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
+    if num_resamples is None:
+        return {}
+    if not isinstance(num_resamples, numbers.Integral) or num_resamples < 2:
+        raise ValueError(
+            f"num_resamples must be a whole number from 2 up, such as 1000, not {num_resamples!r}."
+        )
+    key = jax.random.key(int(seed))
+    return {"num_resamples": int(num_resamples), "level": float(level), "key": key}
+
+
+def _summarise(
+    batch: Batch, names: tuple[str, ...], num_bins: int, resampling: dict[str, Any]
+) -> dict[str, float]:
+    num_bins = check_option("num_bins", num_bins, num_classes=0)
+    values = summarise_predictions(batch.predictions, batch.weights, names, num_bins, **resampling)
+    return {name: float(value) for name, value in values.items()}

@@ -12,10 +12,17 @@ def equal_width_bins(scores: Float[Array, "..."], num_bins: int) -> Int[Array, "
 
 
 def equal_mass_edges(
-    scores: Float[Array, " n"], weights: Float[Array, " n"], num_bins: int
+    scores: Float[Array, " n"],
+    weights: Float[Array, " n"],
+    num_bins: int,
+    *,
+    order: Int[Array, " n"] | None = None,
 ) -> Float[Array, " edges"]:
-    """Returns the inner edges: the first score beyond each `1 / num_bins` of the total weight."""
-    order = jnp.argsort(scores)
+    """Returns the inner edges: the first score beyond each `1 / num_bins` of the total weight.
+
+    A caller that has already sorted the scores can pass their `order`.
+    """
+    order = jnp.argsort(scores) if order is None else order
     mass = jnp.cumsum(weights[order] / weights.max())
     cuts = jnp.arange(1, num_bins, dtype=jnp.float32) * mass[-1]
     return scores[order][jnp.searchsorted(mass * num_bins, cuts, side="right")]

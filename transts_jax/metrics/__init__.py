@@ -1,14 +1,32 @@
-"""Calibration errors and proper scores, as pure functions. All values are fractions."""
+"""Calibration errors and proper scores, as pure functions. All values are fractions.
 
-from transts_jax.metrics.binned import Reliability, adaptive_ece, classwise_ece, ece, reliability
-from transts_jax.metrics.summary import summarise, top_label
+Weights are relative, and a row of weight 0 counts as absent. `correct` may be any real number
+whose mean is the chance of being right.
+"""
+
+from transts_jax.metrics.binned import Reliability, adaptive_ece, ece, mce, reliability
+from transts_jax.metrics.classwise import classwise_ece
+from transts_jax.metrics.cumulative import ks
+from transts_jax.metrics.debiased import debiased_ece, debiased_rms_error
+from transts_jax.metrics.predictions import top_label
+from transts_jax.metrics.smooth import smooth_ece
+from transts_jax.metrics.summary import batch_sums, summarise, summarise_sums
+from transts_jax.metrics.sums import Sums
 
 __all__ = [
     "Reliability",
+    "Sums",
     "adaptive_ece",
+    "batch_sums",
     "classwise_ece",
+    "debiased_ece",
+    "debiased_rms_error",
     "ece",
+    "ks",
+    "mce",
     "reliability",
+    "smooth_ece",
     "summarise",
+    "summarise_sums",
     "top_label",
 ]

@@ -1,9 +1,7 @@
-"""Calibration errors that compare confidence with accuracy in bins."""
+"""Calibration errors that compare one score with its outcome in bins."""
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Float, Int
 
 from transts_jax.core.binning import (
@@ -13,8 +11,15 @@ from transts_jax.core.binning import (
     equal_mass_edges,
     equal_width_bins,
 )
-
-Rows = Float[Array, " n"]
+from transts_jax.core.rows import blank_masked
+from transts_jax.metrics.sums import (
+    Rows,
+    Sums,
+    largest_gap,
+    mean_gap,
+    relative,
+    weighted_residuals,
+)
 
 
 class Reliability(NamedTuple):
@@ -33,33 +38,43 @@ def reliability(
     mass = bin_sums(bins, weights, num_bins)
     return Reliability(
         share=mass / mass.sum(),
-        confidence=bin_sums(bins, weights * confidence, num_bins) / mass,
-        accuracy=bin_sums(bins, weights * correct, num_bins) / mass,
+        confidence=bin_sums(bins, weights * blank_masked(confidence, weights), num_bins) / mass,
+        accuracy=bin_sums(bins, weights * blank_masked(correct, weights), num_bins) / mass,
     )
 
 
-def _mean_gap(bins: Int[Array, " n"], errors: Rows, weights: Rows, num_bins: int) -> Array:
-    return jnp.abs(bin_sums(bins, weights * errors, num_bins)).sum() / weights.sum()
+def equal_mass_bins(
+    confidence: Rows, weights: Rows, num_bins: int, order: Int[Array, " n"] | None = None
+) -> Int[Array, " n"]:
+    """Returns each row's equal-mass bin. `order` sorts the confidences, if it is known."""
+    return bins_between(confidence, equal_mass_edges(confidence, weights, num_bins, order=order))
+
+
+def residual_sums(
+    bins: Int[Array, " n"], confidence: Rows, correct: Rows, weights: Rows, num_bins: int
+) -> Sums:
+    """Sums residuals and weights in the given bins."""
+    residuals = weighted_residuals(confidence, correct, weights)
+    return Sums(bin_sums(bins, residuals, num_bins), bin_sums(bins, weights, num_bins))
+
+
+def equal_width_sums(confidence: Rows, correct: Rows, weights: Rows, num_bins: int) -> Sums:
+    """Sums residuals and weights in equal-width bins."""
+    bins = equal_width_bins(confidence, num_bins)
+    return residual_sums(bins, confidence, correct, weights, num_bins)
 
 
 def ece(confidence: Rows, correct: Rows, weights: Rows, num_bins: int = NUM_BINS) -> Array:
     """Expected calibration error over equal-width bins (Naeini et al., 2015)."""
-    bins = equal_width_bins(confidence, num_bins)
-    return _mean_gap(bins, confidence - correct, weights, num_bins)
+    return mean_gap(equal_width_sums(confidence, correct, relative(weights), num_bins))
+
+
+def mce(confidence: Rows, correct: Rows, weights: Rows, num_bins: int = NUM_BINS) -> Array:
+    """Maximum calibration error: the largest gap in an equal-width bin (Naeini et al., 2015)."""
+    return largest_gap(equal_width_sums(confidence, correct, relative(weights), num_bins))
 
 
 def adaptive_ece(confidence: Rows, correct: Rows, weights: Rows, num_bins: int = NUM_BINS) -> Array:
     """Expected calibration error over equal-mass bins (Nguyen and O'Connor, 2015)."""
-    bins = bins_between(confidence, equal_mass_edges(confidence, weights, num_bins))
-    return _mean_gap(bins, confidence - correct, weights, num_bins)
-
-
-def classwise_ece(
-    probs: Float[Array, "n k"], labels: Int[Array, " n"], weights: Rows, num_bins: int = NUM_BINS
-) -> Array:
-    """The mean over classes of the ECE of that class's probability (Kull et al., 2019)."""
-
-    def of_class(index: Array) -> Array:
-        return ece(probs[:, index], (labels == index).astype(jnp.float32), weights, num_bins)
-
-    return lax.map(of_class, jnp.arange(probs.shape[1])).mean()
+    bins = equal_mass_bins(confidence, weights, num_bins)
+    return mean_gap(residual_sums(bins, confidence, correct, relative(weights), num_bins))

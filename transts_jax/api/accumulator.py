@@ -1,0 +1,129 @@
+"""Metrics over more rows than fit in memory."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from transts_jax.api.evaluation_input import Batch, check_batch
+from transts_jax.api.options import check_option
+from transts_jax.core.binning import NUM_BINS
+from transts_jax.metrics.summary import sum_predictions, summarise_sums
+from transts_jax.metrics.sums import Sums
+from transts_jax.metrics.table import choose_metrics
+from transts_jax.scores import checks
+
+
+class MetricAccumulator:
+    """Computes the metrics of `evaluate` batch by batch, in constant memory.
+
+    It gives every metric that needs no sort: `accuracy`, `ece`, `classwise_ece`, `nll`, `brier`,
+    `mce`, `smooth_ece` and, for two classes, `positive_class_ece`. The options are those of
+    `evaluate`.
+
+    Example:
+        >>> accumulator = MetricAccumulator(metrics=["ece"])
+        >>> accumulator.update([[0.9, 0.1]], [0])
+        >>> accumulator.update([[0.9, 0.1]], [1])
+        >>> round(accumulator.result()["ece"], 4)
+        0.4
+    """
+
+    def __init__(
+        self,
+        *,
+        class_names: Sequence[str] | None = None,
+        num_bins: int = NUM_BINS,
+        metrics: Sequence[str] | None = None,
+    ) -> None:
+        self._class_names = (
+            None if class_names is None else checks.check_class_names(class_names, len(class_names))
+        )
+        self._num_bins = check_option("num_bins", num_bins, num_classes=0)
+        # Two classes rule no metric out. The first batch brings the real number.
+        self._metrics = None if metrics is None else choose_metrics(metrics, 2, batched=True)
+        self._num_classes: int | None = None
+        self._sums: dict[str, Sums] = {}
+
+    def update(self, probs: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> None:
+        """Adds a batch, which may be empty or wholly masked. A bad one raises and adds nothing.
+
+        Weights compare across batches, and a batch without them has 1 in every row.
+        """
+        probs = checks.as_floats(probs, "probs")
+        if _counts_for_nothing(probs, labels, weights):
+            return
+        table = checks.as_score_table(probs, "probs")
+        num_classes = max(table.shape[1], 2)
+        self._check_num_classes(num_classes, "probs")
+        names = choose_metrics(self._metrics, num_classes, batched=True)
+        batch = check_batch(table, labels, weights, self._class_names, names)
+        sums = sum_predictions(*_padded(batch), names, self._num_bins)
+        # In float64, since a float32 count stops advancing at 2**24.
+        self._add(
+            jax.tree.map(lambda x: np.asarray(x, np.float64) * batch.scale, sums), num_classes
+        )
+
+    def merge(self, other: "MetricAccumulator") -> None:
+        """Adds the rows that `other` has seen, and leaves it as it is."""
+        if not isinstance(other, MetricAccumulator):
+            raise TypeError(f"other must be a MetricAccumulator, not {type(other).__name__}.")
+        for option, ours in self._options().items():
+            if (theirs := other._options()[option]) != ours:
+                raise ValueError(f"other has {option}={theirs}, but this accumulator has {ours}.")
+        if other._num_classes is not None:
+            self._check_num_classes(other._num_classes, "other")
+            self._add(other._sums, other._num_classes)
+
+    def result(self) -> dict[str, float]:
+        """Returns the metrics of all the rows so far. More can be added afterwards."""
+        if not self._sums:
+            raise ValueError("There is no result yet: no row of positive weight has been added.")
+        # As shares of the total weight, sums of any size fit float32.
+        shares = OrderedDict(
+            (name, Sums(*(np.asarray(part / sums.mass.sum(), np.float32) for part in sums)))  # type: ignore[arg-type]
+            for name, sums in self._sums.items()
+        )
+        return {name: float(value) for name, value in summarise_sums(shares).items()}
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            "class_names": self._class_names,
+            "num_bins": self._num_bins,
+            "metrics": self._metrics,
+        }
+
+    def _check_num_classes(self, num_classes: int, name: str) -> None:
+        if self._num_classes not in (None, num_classes):
+            raise ValueError(
+                f"{name} has {num_classes} classes, but earlier batches had {self._num_classes}."
+            )
+
+    def _add(self, sums: dict[str, Sums], num_classes: int) -> None:
+        self._sums = jax.tree.map(np.add, self._sums, sums) if self._sums else sums
+        self._num_classes = num_classes
+
+
+def _counts_for_nothing(probs: NDArray[Any], labels: Any, weights: Any) -> bool:
+    """Says whether a batch is empty or wholly masked. A misshapen one is left to the checks."""
+    if probs.ndim not in (1, 2) or np.shape(labels)[:1] != probs.shape[:1]:
+        return False
+    if weights is None:
+        return len(probs) == 0
+    weights = checks.as_floats(weights, "weights")
+    return weights.shape in ((len(probs),), (len(probs), 1)) and not weights.any()
+
+
+def _padded(batch: Batch) -> tuple[Any, Any]:
+    """Adds rows of weight 0 up to a power of two, so that ragged batches seldom compile anew."""
+    num_rows = len(batch.predictions.confidence)
+    extra = max(1 << (num_rows - 1).bit_length(), 64) - num_rows
+    weights = np.ones(num_rows, np.float32) if batch.weights is None else batch.weights
+
+    def pad(array: NDArray[Any]) -> NDArray[Any]:
+        return np.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1)) if extra else array
+
+    return jax.tree.map(pad, (batch.predictions, weights))

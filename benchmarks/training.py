@@ -5,6 +5,7 @@
 
 Both sides use SGD with momentum on one device, each in a process of its own. Needs the `bench`
 extra. Exits with an error if a network trains more slowly than in PyTorch.
+Use a quiet machine: on shared cores PyTorch slows down far more than JAX, which inflates the ratio.
 """
 
 import argparse

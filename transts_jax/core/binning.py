@@ -25,7 +25,9 @@ def equal_mass_edges(
     order = jnp.argsort(scores) if order is None else order
     mass = jnp.cumsum(weights[order] / weights.max())
     cuts = jnp.arange(1, num_bins, dtype=jnp.float32) * mass[-1]
-    return scores[order][jnp.searchsorted(mass * num_bins, cuts, side="right")]
+    return scores[order][
+        jnp.searchsorted(mass * num_bins, cuts, side="right", method="compare_all")
+    ]
 
 
 def bins_between(scores: Float[Array, "..."], edges: Float[Array, " edges"]) -> Int[Array, "..."]:

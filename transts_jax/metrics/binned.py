@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from transts_jax.core.binning import (
@@ -50,12 +52,17 @@ def equal_mass_bins(
     return bins_between(confidence, equal_mass_edges(confidence, weights, num_bins, order=order))
 
 
+def sum_each_by_bin(bins: Int[Array, " n"], num_bins: int, *columns: Rows) -> Array:
+    """Returns the `bin_sums` of each column, in one reduction, which is quicker to compile."""
+    return jax.vmap(lambda column: bin_sums(bins, column, num_bins))(jnp.stack(columns))
+
+
 def residual_sums(
     bins: Int[Array, " n"], confidence: Rows, correct: Rows, weights: Rows, num_bins: int
 ) -> Sums:
     """Sums residuals and weights in the given bins."""
     residuals = weighted_residuals(confidence, correct, weights)
-    return Sums(bin_sums(bins, residuals, num_bins), bin_sums(bins, weights, num_bins))
+    return Sums(*sum_each_by_bin(bins, num_bins, residuals, weights))
 
 
 def equal_width_sums(confidence: Rows, correct: Rows, weights: Rows, num_bins: int) -> Sums:

@@ -67,7 +67,7 @@ def intervals(
             values[name] = jax.vmap(METRICS[name].finish)(both)
         return values
 
-    numbers_each = len(weights) * num_bins + 4 * sum(each.total.size for each in sums.values())
+    numbers_each = 2 * len(weights) * num_bins + 4 * sum(each.total.size for each in sums.values())
     num_batches, size = _even_batches(num_resamples, numbers_each)
     batches = lax.map(jax.vmap(resample), jnp.arange(num_batches * size).reshape(-1, size))
 

@@ -45,7 +45,8 @@ def classwise_sums(
         term -= excess
         return total + term, (total + term - total) - term
 
-    zeros = jnp.zeros_like(weights, shape=(num_bins, num_classes))
+    # Made from the scores, so that under `shard_map` it varies over the same devices.
+    zeros = jnp.zeros_like(probs, shape=(num_bins, num_classes))
     total, _ = lax.fori_loop(0, -(-num_rows // size), add_block, (zeros, zeros))
     return Sums(total, weights.sum() * num_classes)
 

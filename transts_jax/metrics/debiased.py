@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax.scipy.special import erfc
 from jaxtyping import Array, Float, Int
 
-from transts_jax.core.binning import NUM_BINS, bin_sums
+from transts_jax.core.binning import NUM_BINS
 from transts_jax.core.rows import blank_masked
-from transts_jax.metrics.binned import equal_mass_bins, residual_sums
+from transts_jax.metrics.binned import equal_mass_bins, residual_sums, sum_each_by_bin
 from transts_jax.metrics.sums import Rows, Sums, per_mass, relative
 
 Bins = Float[Array, " bins"]
@@ -29,11 +29,11 @@ class BinNoise(NamedTuple):
 def bin_noise(bins: Int[Array, " n"], correct: Rows, weights: Rows, num_bins: int) -> BinNoise:
     """Measures the sampling noise in the given bins."""
     correct = blank_masked(correct, weights).astype(jnp.float32)
-    mass = bin_sums(bins, weights, num_bins)
-    accuracy = per_mass(bin_sums(bins, weights * correct, num_bins), mass)
-    squares = bin_sums(bins, weights * jnp.square(correct - accuracy[bins]), num_bins)
-    num_rows = per_mass(jnp.square(mass), bin_sums(bins, jnp.square(weights), num_bins))
-    return BinNoise(per_mass(squares, mass), num_rows)
+    mass, squared_weights, first, second = sum_each_by_bin(
+        bins, num_bins, weights, weights**2, weights * correct, weights * correct**2
+    )
+    variance = jnp.maximum(per_mass(second, mass) - per_mass(first, mass) ** 2, 0)
+    return BinNoise(variance, per_mass(mass**2, squared_weights))
 
 
 def debiased_mean_gap(sums: Sums, noise: BinNoise) -> Array:

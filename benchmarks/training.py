@@ -21,6 +21,8 @@ import time
 
 import numpy as np
 
+from transts_jax.training.allocator import keep_freed_memory
+
 NUM_CLASSES = 10
 NETWORKS = ("cnn", "resnet18", "resnet34", "resnet50", "resnet110", "vit")
 DEFAULT_BATCH_SIZES = {
@@ -41,6 +43,7 @@ def parse_arguments():
     parser.add_argument("--device", choices=("cpu", "gpu"), help="default: a GPU if JAX has one")
     parser.add_argument("--seconds", type=float, default=8, help="time to measure each side")
     parser.add_argument("--channels-last", action="store_true", help="PyTorch's other layout")
+    parser.add_argument("--plain-pytorch", action="store_true", help="without our malloc setting")
     parser.add_argument("--side", choices=("jax", "pytorch"), help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.batch_size is not None and arguments.batch_size < 1:
@@ -50,6 +53,8 @@ def parse_arguments():
 
 def create_training(arguments):
     """Imports only the side being measured, so that its memory is its own."""
+    if arguments.device == "cpu" and (arguments.side == "jax" or not arguments.plain_pytorch):
+        keep_freed_memory()
     rng = np.random.default_rng(0)
     images = rng.standard_normal((arguments.batch_size, 32, 32, 3), np.float32)
     labels = rng.integers(NUM_CLASSES, size=arguments.batch_size, dtype=np.int32)

@@ -6,7 +6,7 @@ import pytest
 import transts_jax as tj
 from tests.processes import DIGITS, script, start_script
 from tests.runs import checkpoint_arrays
-from transts_jax.training import devices, hosts
+from transts_jax.training import devices, hosts, machine
 
 
 def overrides(text):
@@ -118,7 +118,7 @@ def test_a_batch_that_does_not_divide_is_refused(tmp_path):
 
 
 def test_an_unused_gpu_gets_a_warning(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(machine, "_DEVICE_FILES", tmp_path)
     monkeypatch.setattr(devices.jax, "default_backend", lambda: "cpu")
     devices.announce()
     assert "warning" not in capsys.readouterr().err

@@ -1,6 +1,5 @@
 """The devices of a `pmap`, and moving arrays between them and the host."""
 
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -9,11 +8,11 @@ from flax import jax_utils
 from numpy.typing import NDArray
 
 from transts_jax.core.progress import say
+from transts_jax.training import machine
 
 Tree = TypeVar("Tree")
 
 AXIS = "batch"
-_DEVICE_FILES = Path("/dev")
 
 
 def replicate(tree: Tree) -> Tree:
@@ -51,7 +50,7 @@ def describe() -> str:
 def announce() -> None:
     """Prints the devices, with a warning if the machine has a GPU that JAX does not use."""
     say(f"Devices: {describe()}")
-    if jax.default_backend() == "cpu" and any(_DEVICE_FILES.glob("nvidia[0-9]*")):
+    if jax.default_backend() == "cpu" and machine.has_gpu():
         say(
             "warning: This machine has an NVIDIA GPU, but JAX is using the CPU. Install the 'cuda' "
             "extra (pip install '.[cuda]'), and check JAX_PLATFORMS and CUDA_VISIBLE_DEVICES."

@@ -1,10 +1,8 @@
 """Several hosts that train together. Only the first touches the run directory."""
 
-import importlib.util
 import os
 import pickle
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -12,6 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from transts_jax.core import progress
+from transts_jax.training import machine
 
 Value = TypeVar("Value")
 
@@ -44,17 +43,16 @@ def connect(
         )
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         jax.distributed.initialize(cluster_detection_method="slurm")
-    elif _on_tpu_machine():
+    elif _may_be_in_tpu_pod():
         jax.distributed.initialize()
     if jax.distributed.is_initialized() and not is_first():
         progress.mute()
 
 
-def _on_tpu_machine() -> bool:
-    has_chips = any(Path("/dev").glob("accel[0-9]*")) or any(Path("/dev").glob("vfio/[0-9]*"))
+def _may_be_in_tpu_pod() -> bool:
     # Notebook services set TPU_SKIP_MDS_QUERY, and name their hosts only if there are several.
     alone = "TPU_SKIP_MDS_QUERY" in os.environ and "," not in os.getenv("TPU_WORKER_HOSTNAMES", "")
-    return has_chips and not alone and importlib.util.find_spec("libtpu") is not None
+    return machine.has_tpu() and not alone
 
 
 def is_first() -> bool:

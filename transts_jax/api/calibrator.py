@@ -3,8 +3,10 @@
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import log_softmax
 
 from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
@@ -43,6 +45,12 @@ class Calibrator:
         """The matrix that the fit used, or None if it took the labels as clean."""
         return self.params.get("transition")
 
+    @property
+    def top_label_only(self) -> bool:
+        """Whether it maps the top label's confidence alone, so that `predict_proba` raises."""
+        row = jax.ShapeDtypeStruct((1, self.num_classes), np.float32)
+        return jax.eval_shape(METHODS[self.method].apply, self.params, row).ndim == 1
+
     def predict_proba(
         self,
         scores: ArrayLike | None = None,
@@ -54,9 +62,17 @@ class Calibrator:
         """Returns calibrated probabilities of the true classes, with shape (N, K).
 
         A positional array is logits; a calibrator fitted with `probs=` refuses one.
+
+        Raises:
+            TypeError: If the calibrator maps the top label alone. Use `predict_top` then.
         """
-        checked = self._checked_logits(scores, logits, probs)
-        return np.array(METHODS[self.method].apply(self.params, checked))
+        calibrated = self._apply(self._checked_logits(scores, logits, probs))
+        if calibrated.ndim == 1:
+            raise TypeError(
+                f"This {self.method!r} calibrator maps the confidence of the top label alone, so "
+                "it has no probabilities for the other classes. Use predict_top."
+            )
+        return calibrated
 
     def predict_top(
         self,
@@ -67,12 +83,19 @@ class Calibrator:
         probs: ArrayLike | None = None,
     ) -> tuple[NDArray[np.intp], Floats]:
         """Returns each row's predicted class index and its calibrated confidence."""
-        calibrated = self.predict_proba(scores, logits=logits, probs=probs)
+        checked = self._checked_logits(scores, logits, probs)
+        calibrated = self._apply(checked)
+        # A confidence may fall below 1 / K, so the class is never derived from it.
+        if calibrated.ndim == 1:
+            return checked.argmax(axis=1), calibrated
         return calibrated.argmax(axis=1), calibrated.max(axis=1)
 
     def save(self, path: PathLike) -> None:
         """Writes the calibrator as JSON, atomically."""
         storage.write(path, vars(self))
+
+    def _apply(self, logits: Any) -> Floats:
+        return np.array(METHODS[self.method].apply(self.params, logits))
 
     def _checked_logits(self, positional: Any, logits: Any, probs: Any) -> Any:
         if positional is not None:
@@ -92,6 +115,13 @@ class Calibrator:
                 f"{kind} has {logits.shape[1]} classes, but the calibrator was fitted on "
                 f"{self.num_classes}.{hint}"
             )
+        if kind != self.kind and not METHODS[self.method].shift_invariant:
+            if kind == "probs":
+                raise TypeError(
+                    f"This {self.method!r} calibrator was fitted on logits, and depends on their "
+                    "offset, which probabilities have lost. Pass logits, or fit with probs=."
+                )
+            logits = log_softmax(logits, axis=1)
         zero_gap = self.params.get("zero_gap")
         return fill_zeros(logits, None if zero_gap is None else float(zero_gap))
 

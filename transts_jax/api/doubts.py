@@ -68,9 +68,10 @@ def about_transition(
 ) -> Iterator[str]:
     """Doubts about a matrix. `support` is None if the caller gave the matrix."""
     remedy = (
-        "Check it, or mix it with the identity."
+        "Check it, or mix in the identity with identity_mix=0.1."
         if support is None
-        else "Raise percentile, use a better classifier as estimator_logits, or pass transition=."
+        else "Raise percentile, use a better classifier as estimator_logits, mix in the identity "
+        "with identity_mix=0.1, or pass a known matrix as transition=."
     )
     if _smallest_singular_value_is_below(transition, _SMALLEST_SINGULAR_VALUE):
         yield (
@@ -113,5 +114,5 @@ def about_solver(
     if not diagnostics.get("converged", True):
         yield (
             "The solver stopped before it met its tolerance. Check the scores for extreme values, "
-            "or choose a simpler method."
+            "raise max_steps or penalty where the method has them, or choose a simpler method."
         )

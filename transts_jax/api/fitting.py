@@ -1,4 +1,4 @@
-"""Fitting calibrators and estimating the transition matrix from any arrays."""
+"""Fitting a calibrator on any arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from transts_jax.api import doubts
 from transts_jax.api.calibrator import Calibrator
+from transts_jax.api.estimation import mix_with_identity, run_estimator
 from transts_jax.api.options import split_options
 from transts_jax.api.storage import to_plain
 from transts_jax.calibrators import METHODS
@@ -39,6 +40,7 @@ def fit(
     estimator_logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
+    identity_mix: float | None = None,
     **options: Any,
 ) -> Calibrator:
     """Fits a calibrator on held-out scores and their labels, which may be noisy.
@@ -49,13 +51,14 @@ def fit(
         method: One of `methods()`.
         probs: Probabilities, in place of `logits`. Shape (N,) is the probability of class 1.
         transition: P(observed j | true i) at [i, j], or the name of an estimator. Without it,
-            "transts" estimates the matrix from anchors and "temperature" trusts the labels.
+            "transts" and "nts" estimate the matrix from anchors, and the rest trust the labels.
         estimator_logits: Logits on the same rows from the network to estimate the matrix with.
             By default the classifier's own scores are used.
         weights: One for each row. A weight of 0 drops the row.
         class_names: One for each class, in the order of the columns.
-        **options: Those of the method (`solver`, `bounds`) and of the estimator (`percentile`,
-            `num_anchors`).
+        identity_mix: A share from 0 to 1 of the identity to mix into an ill-conditioned matrix.
+        **options: Those of the method, such as `bounds` or `top_label`, and those of the
+            estimator, such as `percentile` or `embeddings`.
 
     Raises:
         ValueError, TypeError: On bad input, naming the argument and its first bad row.
@@ -79,6 +82,8 @@ def fit(
     what = f"The method {method!r}" + ("" if estimator else ", with no matrix to estimate,")
     if estimator is None and estimator_logits is not None:
         raise TypeError(f"{what} has no use for estimator_logits.")
+    if transition is None and identity_mix is not None:
+        raise TypeError("identity_mix needs transition=.")
     method_options, estimator_options = split_options(
         options, rows.num_classes, what, chosen.fit, estimator
     )
@@ -88,14 +93,16 @@ def fit(
     diagnostics: dict[str, Any] = {"num_rows": len(scores)}
     if estimator is not None:
         source = on_device if estimator_logits is None else _estimator_input(estimator_logits, rows)
-        matrix, support = jax.device_get(
-            estimator(source, rows.labels, weights=rows.weights, **estimator_options)
-        )
+        matrix, support = run_estimator(estimator, source, rows, estimator_options)
         diagnostics |= {"estimator": estimator_name, "support": support}
     elif transition is not None:
         matrix = check_transition(transition, rows.num_classes)
+    if matrix is not None:
+        matrix = mix_with_identity(matrix, identity_mix)
 
-    fitted = chosen.fit(on_device, rows.labels, matrix, weights=rows.weights, **method_options)
+    # The identity means clean labels, for which the solvers have a shorter way.
+    noise = None if matrix is None or np.array_equal(matrix, np.eye(len(matrix))) else matrix
+    fitted = chosen.fit(on_device, rows.labels, noise, weights=rows.weights, **method_options)
     params, status = jax.device_get(fitted)
     params = {"transition": matrix, "zero_gap": zero_gap, **params}
     calibrator = Calibrator(
@@ -109,7 +116,7 @@ def fit(
     found = calibrator.diagnostics["warnings"] = [
         *doubts.about_data(scores, kind, rows),
         *(() if matrix is None else doubts.about_transition(matrix, support, rows.class_names)),
-        *doubts.about_solver(calibrator.temperature, status, noise_aware=matrix is not None),
+        *doubts.about_solver(calibrator.temperature, status, noise_aware=noise is not None),
     ]
     doubts.warn(found)
     return calibrator
@@ -120,31 +127,3 @@ def _estimator_input(estimator_logits: ArrayLike, rows: Rows) -> Floats:
     if logits.shape[1] != rows.num_classes:
         raise ValueError(f"estimator_logits has {logits.shape[1]} classes, not {rows.num_classes}.")
     return logits
-
-
-def estimate_transition(
-    logits: ArrayLike | None = None,
-    labels: ArrayLike | None = None,
-    *,
-    method: str = "anchor",
-    probs: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    class_names: Sequence[str] | None = None,
-    **options: Any,
-) -> Floats:
-    """Estimates P(observed j | true i), as a matrix of shape (K, K) whose rows sum to 1.
-
-    The arguments are those of `fit`, except that `method` names the estimator. Anchors never
-    read the labels, so they may then be left out.
-    """
-    estimator = ESTIMATORS[method]
-    kind, values = pick_kind(logits, probs)
-    table = as_score_table(values, kind)
-    if labels is None and method == "anchor":
-        labels = np.zeros(len(table), np.int32)
-    rows = check_rows(table, kind, labels, weights, class_names)
-    scores = rows.select(table, kind, TO_LOGITS[kind])
-    (checked,) = split_options(options, rows.num_classes, f"The estimator {method!r}", estimator)
-    matrix, support = map(np.array, estimator(scores, rows.labels, weights=rows.weights, **checked))
-    doubts.warn(doubts.about_transition(matrix, support, rows.class_names))
-    return matrix

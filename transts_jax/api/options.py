@@ -12,6 +12,13 @@ import numpy as np
 from transts_jax.scores.checks import as_floats
 
 _NOT_OPTIONS = {"weights"}
+_RANGES = {
+    "identity_mix": (0, 1),
+    "penalty": (0, 1e12),
+    "bias_penalty": (0, 1e12),
+    "alpha": (1e-3, 1e3),
+    "beta": (0, 2),
+}
 
 
 @functools.cache
@@ -48,8 +55,14 @@ def check_option(name: str, value: Any, num_classes: int) -> Any:
         return _percentile(value, num_classes)
     if name == "bounds":
         return _bounds(value)
-    if name.startswith("num_"):
-        return _count(name, value)
+    if name.startswith("num_") or name == "max_steps":
+        return _whole_number(name, value, lowest=1)
+    if name == "seed":
+        return _whole_number(name, value, lowest=0)
+    if name in _RANGES:
+        return _within_range(name, value)
+    if name == "top_label" and not isinstance(value, bool | np.bool_):
+        raise TypeError(f"top_label must be True or False, not {value!r}.")
     return value
 
 
@@ -72,7 +85,14 @@ def _bounds(value: Any) -> tuple[float, float]:
     return float(bounds[0]), float(bounds[1])
 
 
-def _count(name: str, value: Any) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}.")
+def _whole_number(name: str, value: Any, lowest: int) -> int:
+    if not isinstance(value, numbers.Integral) or not lowest <= int(value) < 2**31:
+        raise ValueError(f"{name} must be a whole number from {lowest} up, not {value!r}.")
     return int(value)
+
+
+def _within_range(name: str, value: Any) -> float:
+    number, (lowest, highest) = as_floats(value, name), _RANGES[name]
+    if number.ndim or not lowest <= number <= highest:
+        raise ValueError(f"{name} must be a number from {lowest:g} to {highest:g}, not {value}.")
+    return float(number)

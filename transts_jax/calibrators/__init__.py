@@ -1,7 +1,17 @@
-"""Post-hoc calibration methods, as pure functions that fit and apply a map."""
+"""Post-hoc calibration methods, as functions that fit and apply a map."""
 
-from transts_jax.calibrators import temperature
+from transts_jax.calibrators.affine import DIRICHLET, MATRIX, VECTOR
+from transts_jax.calibrators.bbq import BBQ
+from transts_jax.calibrators.classwise import CTS
+from transts_jax.calibrators.ensemble import ETS
+from transts_jax.calibrators.histogram import HISTOGRAM
+from transts_jax.calibrators.isotonic import ISOTONIC
 from transts_jax.calibrators.method import Fitted, Method, Params
+from transts_jax.calibrators.objectives import CPCS, NTS, TVA
+from transts_jax.calibrators.parameterised import PTS
+from transts_jax.calibrators.sctl import SCTL
+from transts_jax.calibrators.spline import SPLINE
+from transts_jax.calibrators.temperature import TEMPERATURE, TRANSTS
 from transts_jax.core.names import NameTable
 
 __all__ = ["METHODS", "Fitted", "Method", "Params"]
@@ -9,7 +19,21 @@ __all__ = ["METHODS", "Fitted", "Method", "Params"]
 METHODS: NameTable[Method] = NameTable(
     "method",
     {
-        "temperature": temperature.TEMPERATURE,
-        "transts": temperature.TRANSTS,
+        "temperature": TEMPERATURE,
+        "transts": TRANSTS,
+        "nts": NTS,
+        "vector": VECTOR,
+        "matrix": MATRIX,
+        "dirichlet": DIRICHLET,
+        "cts": CTS,
+        "ets": ETS,
+        "pts": PTS,
+        "sctl": SCTL,
+        "tva": TVA,
+        "cpcs": CPCS,
+        "spline": SPLINE,
+        "histogram": HISTOGRAM,
+        "bbq": BBQ,
+        "isotonic": ISOTONIC,
     },
 )

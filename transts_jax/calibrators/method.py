@@ -26,11 +26,18 @@ class Method:
 
     Attributes:
         fit: `fit(logits, labels, transition=None, *, weights=None, **options) -> Fitted`.
-        apply: `apply(params, logits)`, which returns probabilities of shape (N, K).
+        apply: `apply(params, logits)`, which returns probabilities of shape (N, K). A map of the
+            top label alone returns its confidence, of shape (N,).
         default_estimator: The estimator to use when the caller gives no transition matrix.
             None means that the labels are then taken as clean.
+        keeps_top_class: Whether the predicted class is always that of the largest logit.
+        shift_invariant: Whether a constant added to a row's logits changes nothing.
+        traceable: Whether `fit` is valid under `jit` and `vmap`. `apply` always is.
     """
 
     fit: Callable[..., Fitted]
     apply: Callable[[Params, Array], Array]
     default_estimator: str | None = None
+    keeps_top_class: bool = False
+    shift_invariant: bool = True
+    traceable: bool = True

@@ -50,6 +50,14 @@ def fit_temperature(
     raise ValueError(f"Unknown solver {solver!r}. Choose from: newton, grid.")
 
 
+def starting_temperature(
+    logits: Array, labels: Array, transition: Array | None, weights: Array | None
+) -> Array:
+    """Where a richer map starts its search, whatever the scale of the logits."""
+    fit = fit_temperature(logits, labels, transition, weights=weights, bounds=(0.1, 1e6))
+    return fit.temperature
+
+
 def as_fitted(fit: TemperatureFit) -> Fitted:
     """Separates the temperature from the solver's status."""
     diagnostics = fit._asdict()
@@ -75,5 +83,5 @@ def apply_fitted_temperature(params: Params, logits: Array) -> Array:
     return apply_temperature(logits, params["temperature"])
 
 
-TEMPERATURE = Method(_fit, apply_fitted_temperature)
-TRANSTS = Method(_fit, apply_fitted_temperature, default_estimator="anchor")
+TEMPERATURE = Method(_fit, apply_fitted_temperature, keeps_top_class=True)
+TRANSTS = Method(_fit, apply_fitted_temperature, default_estimator="anchor", keeps_top_class=True)

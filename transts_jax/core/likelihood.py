@@ -57,11 +57,15 @@ def label_rows(
         raise ValueError(
             f"transition has shape {transition.shape}, but logits has {gaps.shape[1]} classes."
         )
-    # A label that no class can produce says nothing of the logits, and must not make the loss inf.
-    impossible = transition.max(axis=0, keepdims=True) <= 0
-    label_chance = jnp.where(impossible, 1e-30, transition).T[labels]
-    label_gap = jnp.where(label_chance > 0, gaps, _LOWEST_GAP).max(axis=1)
-    return LabelledRows(gaps, lax.stop_gradient(label_gap), label_chance, weights)
+    return with_chances(gaps, transition.T[labels], weights)
+
+
+def with_chances(gaps: Array, chances: Array, weights: Array | None) -> LabelledRows:
+    """Pairs logit gaps with the chance of any observation, under each true class."""
+    # What no class can produce says nothing of the logits, and must not make the loss inf.
+    chances = jnp.where(chances.max(axis=1, keepdims=True) <= 0, 1e-30, chances)
+    label_gap = jnp.where(chances > 0, gaps, _LOWEST_GAP).max(axis=1)
+    return LabelledRows(gaps, lax.stop_gradient(label_gap), chances, weights)
 
 
 def row_nll(rows: LabelledRows, inverse_temperature: ArrayLike) -> Float[Array, " n"]:

@@ -25,3 +25,17 @@ def weighted_mean(values: Array, weights: ArrayLike | None) -> Array:
     shares = jnp.asarray(weights, jnp.float32) / jnp.sum(weights, dtype=jnp.float32)
     shares = jnp.expand_dims(shares, range(1, values.ndim))
     return jnp.sum(shares * blank_masked(values, weights), axis=0)
+
+
+def effective_count(weights: ArrayLike | None, num_rows: int) -> Float[Array, ""]:
+    """Kish's effective number of rows, which does not depend on the scale of the weights."""
+    weights = row_weights(weights, num_rows)
+    weights = weights / weights.max()
+    return jnp.square(weights.sum()) / jnp.square(weights).sum()
+
+
+def blank_rows(
+    logits: ArrayLike, labels: ArrayLike, weights: ArrayLike | None
+) -> tuple[Array, Array]:
+    """Returns float32 logits and labels, with zeros in the rows of weight 0."""
+    return blank_masked(jnp.asarray(logits, jnp.float32), weights), blank_masked(labels, weights)

@@ -18,6 +18,13 @@ def keep_top_class(probs: Float[Array, "... k"], logits: ArrayLike) -> Float[Arr
     return jnp.where(displaced & is_top, probs + lift, probs)
 
 
+def top_log_odds(logits: ArrayLike) -> Float[Array, " n"]:
+    """The log-odds of the top class, which still rank rows whose confidence rounds to 1."""
+    gaps = logit_gaps(logits)
+    is_top = jax.nn.one_hot(gaps.argmax(axis=1), gaps.shape[1], dtype=bool)
+    return -jax.nn.logsumexp(gaps, axis=1, where=~is_top)
+
+
 @jax.jit
 def apply_temperature(logits: ArrayLike, temperature: ArrayLike) -> Float[Array, "... k"]:
     """Returns `softmax(logits / temperature)`, with the same top class as the logits.

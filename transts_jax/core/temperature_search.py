@@ -1,4 +1,4 @@
-"""Minimising a loss over the temperature: by a scan and Newton steps, or on a grid."""
+"""Minimising a loss over the temperature: on a grid, by Newton steps, or by shrinking scans."""
 
 import math
 from collections.abc import Callable
@@ -31,7 +31,7 @@ class TemperatureFit(NamedTuple):
         loss: The loss there.
         converged: Whether the solver met its tolerance, with a finite loss.
         at_bound: Whether the temperature is an end of the searched range.
-        num_steps: Newton steps taken, or the number of grid points.
+        num_steps: Newton steps taken, or the number of points tried.
     """
 
     temperature: Float[Array, ""]
@@ -87,10 +87,8 @@ def newton_search(loss: Loss, bounds: tuple[float, float], *, convex: bool) -> T
     else:
         point = _refine_basins(refine, *_scan(value_and_slope, bounds))
 
-    at_low, at_high = point.position <= ends[0] + 1e-6, point.position >= ends[1] - 1e-6
-    temperature = jnp.select([at_low, at_high], list(bounds), jnp.exp(point.position))
-    converged = (point.last_move <= _TOLERANCE) & jnp.isfinite(point.loss)
-    return TemperatureFit(temperature, point.loss, converged, at_low | at_high, point.num_steps)
+    settled = point.last_move <= _TOLERANCE
+    return _result(point.position, point.loss, settled, point.num_steps, bounds)
 
 
 def _descend(
@@ -163,3 +161,38 @@ def _refine_basins(refine: Callable[..., _Point], cells: Array, depths: Array) -
 
     nothing = _Point._make([*jnp.zeros(6, jnp.float32), jnp.int32(0)])
     return lax.while_loop(basin_left, refine_next, (jnp.int32(0), nothing))[1]
+
+
+def shrinking_search(loss: Loss, bounds: tuple[float, float]) -> TemperatureFit:
+    """Minimises a loss with kinks: a scan, then ever finer ones about the best point so far."""
+    ends = jnp.log(jnp.asarray(bounds, jnp.float32))
+
+    def best_of(positions: Array) -> tuple[Array, Array]:
+        positions = jnp.clip(positions, *ends)
+        losses = lax.map(lambda position: loss(jnp.exp(-position)), positions)
+        return positions[jnp.argmin(losses)], losses.min()
+
+    count = 3 * math.ceil(_SCAN_POINTS_PER_DECADE * math.log10(bounds[1] / bounds[0])) + 1
+    spacing = math.log(bounds[1] / bounds[0]) / (count - 1)
+    num_rounds = max(1, math.ceil(math.log(spacing / _TOLERANCE, 3)))
+    offsets = spacing * np.outer(3.0 ** -np.arange(1, num_rounds + 1), np.arange(-2, 3))
+    (position, value), _ = lax.scan(
+        lambda best, offset: (best_of(best[0] + offset), None),
+        best_of(jnp.linspace(ends[0], ends[1], count)),
+        jnp.asarray(offsets, jnp.float32),
+    )
+    return _result(position, value, True, jnp.int32(count + offsets.size), bounds)
+
+
+def _result(
+    position: Array,
+    loss: Array,
+    settled: Array | bool,
+    num_steps: Array,
+    bounds: tuple[float, float],
+) -> TemperatureFit:
+    at_low = position <= math.log(bounds[0]) + 2e-6
+    at_high = position >= math.log(bounds[1]) - 2e-6
+    temperature = jnp.select([at_low, at_high], list(bounds), jnp.exp(position))
+    converged = settled & jnp.isfinite(loss)
+    return TemperatureFit(temperature, loss, converged, at_low | at_high, num_steps)

@@ -1,69 +1,77 @@
 """Fitting every method on one set of scores, and scoring each on the test rows."""
 
+import os
 import warnings
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from transts_jax import api
 from transts_jax.api.options import check_option
-from transts_jax.calibrators import METHODS
 from transts_jax.core.names import NameTable
 from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.progress import progress_bar
 from transts_jax.core.softmax import apply_temperature
-from transts_jax.metrics import reliability, top_label
+from transts_jax.experiments.rows import Row, choose_rows
+from transts_jax.metrics import Reliability, reliability
 from transts_jax.report import UNCALIBRATED, Result
 from transts_jax.scores import Scores
 
 
 def check_options(options: ConfigDict) -> None:
     """Raises on a mistake in `config.calibrate`."""
-    for method in options.methods:
-        METHODS[method]
+    choose_rows(options)
     for name, choices in {"solver": ("newton", "grid"), "anchor_split": ("val", "train")}.items():
         NameTable(f"calibrate.{name}", dict.fromkeys(choices))[options[name]]
-    for name in ("percentile", "num_anchors"):
+    for name in ("percentile", "num_anchors", "identity_mix"):
         if options[name] is not None:
             check_option(name, options[name], num_classes=2)
 
 
 def compare_methods(scores: Scores, options: ConfigDict) -> list[Result]:
-    """Returns a result for the uncalibrated scores and for each method in `config.calibrate`."""
+    """Returns a result for the uncalibrated scores and for each row of `config.calibrate`."""
     check_options(options)
-    results = [_score(UNCALIBRATED, apply_temperature(scores.test_logits, 1.0), scores, None)]
-    for method in options.methods or api.methods():
-        calibrator = _fit(method, scores, options)
-        probs = calibrator.predict_proba(scores.test_logits)
-        results.append(_score(method, probs, scores, calibrator))
+    rows = {
+        name: row
+        for name, row in choose_rows(options).items()
+        if options.methods or row.needs is None or row.needs in scores.present()
+    }
+    results = [Result(UNCALIBRATED, *_score(apply_temperature(scores.test_logits, 1.0), scores))]
+    with progress_bar("Calibrating", len(rows)) as advance:
+        for name, row in rows.items():
+            try:
+                results.append(_fit_and_score(name, row, scores, options))
+            # Whatever goes wrong in one method, the others' results are still worth having.
+            except Exception as error:
+                if os.environ.get("TRANSTS_TRACEBACK"):
+                    raise
+                reason = str(error).partition("\n")[0] or type(error).__name__
+                results.append(Result(name, notes=(f"Failed: {reason}",)))
+            advance(name)
     return results
 
 
-def _fit(method: str, scores: Scores, options: ConfigDict) -> api.Calibrator:
+def _fit_and_score(name: str, row: Row, scores: Scores, options: ConfigDict) -> Result:
     # The outputs show each warning beside its method.
     with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
-        extra = _anchor_arguments(scores, options) if METHODS[method].default_estimator else {}
-        return api.fit(
-            scores.val_logits,
-            scores.val_labels,
-            method=method,
-            class_names=scores.class_names,
-            solver=options.solver,
-            **extra,
-        )
+        calibrator = row.fit(scores, options)
+    if calibrator.top_label_only:
+        top = calibrator.predict_top(scores.test_logits)
+        scored = api.evaluate_top(*top, scores.test_labels), _diagram(*top, scores)
+    else:
+        scored = _score(calibrator.predict_proba(scores.test_logits), scores)
+    notes = [] if row.doubtful_by_design else calibrator.diagnostics["warnings"]
+    return Result(name, *scored, calibrator, (*filter(None, [row.note]), *notes))
 
 
-def _anchor_arguments(scores: Scores, options: ConfigDict) -> dict[str, Any]:
-    anchors = {"percentile": options.percentile, "num_anchors": options.num_anchors}
-    if options.anchor_split == "val":
-        return {"estimator_logits": scores.val_estimator_logits, **anchors}
-    if scores.train_estimator_logits is None:
-        raise ValueError("calibrate.anchor_split=train needs scores with train_estimator_logits.")
-    return {"transition": api.estimate_transition(scores.train_estimator_logits, **anchors)}
+def _score(probs: Any, scores: Scores) -> tuple[dict[str, float], Reliability]:
+    probs = np.asarray(probs)
+    diagram = _diagram(probs.argmax(axis=1), probs.max(axis=1), scores)
+    return api.evaluate(probs, scores.test_labels), diagram
 
 
-def _score(name: str, probs: Any, scores: Scores, calibrator: api.Calibrator | None) -> Result:
-    confidence, correct = top_label(probs, jnp.asarray(scores.test_labels))
-    diagram = jax.device_get(jax.jit(reliability)(confidence, correct, jnp.ones_like(correct)))
-    return Result(name, api.evaluate(probs, scores.test_labels), diagram, calibrator)
+def _diagram(classes: Any, confidence: Any, scores: Scores) -> Reliability:
+    correct = (classes == scores.test_labels).astype(np.float32)
+    return jax.device_get(jax.jit(reliability)(confidence, correct, np.ones_like(correct)))

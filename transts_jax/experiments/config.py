@@ -87,6 +87,8 @@ def _calibrate() -> ConfigDict:
     calibrate.percentile = placeholder(float)  # The paper's τ. None follows each class's share.
     calibrate.num_anchors = 10
     calibrate.anchor_split = "val"  # Or "train".
+    calibrate.transition = placeholder(str)  # An estimator: adds a row METHOD+NAME for each method.
+    calibrate.identity_mix = placeholder(float)
     calibrate.solver = "newton"
     return calibrate
 

@@ -22,6 +22,8 @@ def requested_arrays(config: ConfigDict) -> set[str]:
     names = set()
     if config.calibrate.anchor_split == "train":
         names |= {"train_estimator_logits"}
+    if config.calibrate.transition == "hoc":
+        names |= {"val_embeddings"}
     if config.record.train_predictions or config.record.embeddings:
         names |= {"train_logits", "train_estimator_logits"}
     if config.record.embeddings:

@@ -36,20 +36,23 @@ def _picture(caption: str, ax: Axes) -> _Picture:
 
 
 def _diagrams(results: Sequence[Result]) -> list[_Picture]:
-    axes = [figures.plot_reliability(result.reliability) for result in results]
-    axes[0].legend(loc="upper left", frameon=False, fontsize=8)
-    return [
-        _picture(f"{result.method}: ECE {result.metrics['ece']:.2%}", ax)
-        for result, ax in zip(results, axes, strict=True)
-    ]
+    pictures: list[_Picture] = []
+    for result in results:
+        if result.reliability is not None:
+            ax = figures.plot_reliability(result.reliability)
+            if not pictures:
+                ax.legend(loc="best", frameon=False, fontsize=8)
+            pictures.append(_picture(f"{result.method}: ECE {result.metrics['ece']:.2%}", ax))
+    return pictures
 
 
 def _matrices(results: Sequence[Result], scores: Scores) -> list[_Picture]:
-    matrices = {
-        f"Estimated by {result.method}": result.calibrator.transition
-        for result in results
-        if result.calibrator
-    }
+    matrices: dict[str, Any] = {}
+    for result in results:
+        matrix = result.calibrator.transition if result.calibrator else None
+        shown = [scores.true_transition, *matrices.values()]
+        if matrix is not None and not any(x is not None and np.allclose(x, matrix) for x in shown):
+            matrices[f"Estimated for {result.method}"] = matrix
     matrices["True, known only in a simulation"] = scores.true_transition
     return [
         _picture(
@@ -76,7 +79,7 @@ def write_page(results: Sequence[Result], scores: Scores, title: str, path: Path
         caveat=table.NOISY_TEST_LABELS if scores.test_labels_noisy else None,
         headings=table.HEADINGS,
         rows=[table.display_cells(result) for result in results],
-        results=results,
+        notes=table.grouped_notes(results),
         diagrams=_diagrams(results),
         matrices=_matrices(results, scores),
     )

@@ -40,10 +40,18 @@ HEADINGS = ("Method", *(column.heading for column in _COLUMNS.values()))
 def display_cells(result: Result) -> list[str]:
     """Returns a row as people read it, under `HEADINGS`. What is undefined is blank."""
     cells = [result.method]
+    if not result.metrics:
+        return [*cells, "failed", *[""] * (len(_COLUMNS) - 1)]
     for name, column in _COLUMNS.items():
         value = result.values.get(name)
         cells.append("" if value is None else f"{value * column.scale:.{column.digits}f}")
     return cells
+
+
+def grouped_notes(results: Sequence[Result]) -> dict[str, str]:
+    """Returns each distinct note, with the methods that it concerns."""
+    notes = dict.fromkeys(note for result in results for note in result.notes)
+    return {note: ", ".join(x.method for x in results if note in x.notes) for note in notes}
 
 
 def print_table(results: Sequence[Result], title: str, *, test_labels_noisy: bool) -> None:
@@ -56,7 +64,7 @@ def print_table(results: Sequence[Result], title: str, *, test_labels_noisy: boo
         table.add_row(*map(Text, display_cells(result)))
     # A narrow terminal should wrap the lines rather than cut digits off.
     Console(width=200).print(table)
-    notes = [f"{result.method}: {note}" for result in results for note in result.notes]
+    notes = [f"{methods}: {note}" for note, methods in grouped_notes(results).items()]
     for note in [NOISY_TEST_LABELS] * test_labels_noisy + notes:
         print(note)
 

@@ -117,6 +117,16 @@ def check_probs(values: Any, name: str = "probs") -> Floats:
     return table
 
 
+def check_embeddings(values: Any, name: str = "embeddings") -> Floats:
+    """Returns finite float32 vectors of shape (N, D)."""
+    with np.errstate(over="ignore"):
+        table = as_score_table(values, name).astype(np.float32, copy=False)
+    if not np.isfinite(table).all():
+        row = first_bad_row(~np.isfinite(table))
+        raise ValueError(f"{name} has NaN, or a value beyond float32, in row {row}.")
+    return table
+
+
 def _check_row_sums(table: Floats, name: str, tolerance: float, remedy: str) -> None:
     sums = table.sum(axis=1)
     if (off := np.abs(sums - 1) > tolerance).any():

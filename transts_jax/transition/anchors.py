@@ -1,4 +1,4 @@
-"""The transition matrix from percentile anchors (Wu et al., 2026, equations 11 and 12)."""
+"""The transition matrix from anchors: rows that very probably belong to one class."""
 
 import functools
 
@@ -12,6 +12,7 @@ from transts_jax.core.rows import blank_masked, row_weights
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 NUM_ANCHORS = 10
+_PATRINI_PERCENTILE = 97
 
 
 def select_anchors(
@@ -25,15 +26,18 @@ def select_anchors(
     kept = weights > 0
     if percentile is None:
         # Skip the more confident half of the rows predicted as the class, and stay within them.
-        stop = jnp.zeros(num_classes, jnp.int32).at[probs.argmax(axis=1)].add(kept.astype("int32"))
+        stop = _count_predictions(probs, kept)
         first = stop // 2
     else:
         stop = jnp.full(num_classes, kept.sum(), jnp.int32)
         first = _rows_from_percentile_up(jnp.asarray(percentile, jnp.float32), stop)
     ranks = first[:, None] + jnp.arange(min(num_anchors, num_rows), dtype=jnp.int32)[None]
     filled = ranks < stop[:, None]
-    columns = jnp.where(kept[:, None], probs, -1).T
-    return _rows_at_ranks(lax.stop_gradient(columns), jnp.where(filled, ranks, 0)), filled
+    return _rows_at_ranks(probs, kept, jnp.where(filled, ranks, 0)), filled
+
+
+def _count_predictions(probs: Array, kept: Array) -> Int[Array, " k"]:
+    return jnp.zeros(probs.shape[1], jnp.int32).at[probs.argmax(axis=1)].add(kept.astype("int32"))
 
 
 def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
@@ -44,8 +48,9 @@ def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
     return jnp.minimum(count, num_rows - 1)
 
 
-def _rows_at_ranks(columns: Float[Array, "k n"], ranks: Int[Array, "k m"]) -> Int[Array, "k m"]:
+def _rows_at_ranks(probs: Array, kept: Array, ranks: Int[Array, "k m"]) -> Int[Array, "k m"]:
     """Returns the rows at the given ranks of each column, where rank 0 is the largest."""
+    columns = lax.stop_gradient(jnp.where(kept[:, None], probs, -1).T)
 
     def within(depth: int) -> Array:
         return jnp.take_along_axis(lax.top_k(columns, depth)[1], ranks, axis=1)
@@ -85,8 +90,9 @@ def anchor_transition(
 ) -> Float[Array, "k k"]:
     """Estimates the transition matrix from a network that was trained on the noisy labels.
 
-    For class i, rank all rows by their probability of i and skip those at or above the
-    percentile. Row i of the matrix is the mean probability vector of the next `num_anchors`.
+    This is equations 11 and 12 of Wu et al. (2026). For class i, rank all rows by their
+    probability of i and skip those at or above the percentile. Row i of the matrix is the mean
+    probability vector of the next `num_anchors`.
     Rows are skipped by rank, so ties at the threshold cannot push the anchors out of the class.
 
     Args:
@@ -106,3 +112,28 @@ def anchor_transition(
     return anchor_estimate(
         logits, percentile=percentile, num_anchors=num_anchors, weights=weights
     ).transition
+
+
+@jax.jit
+def patrini_estimate(
+    logits: ArrayLike,
+    labels: ArrayLike | None = None,
+    *,
+    percentile: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+) -> TransitionEstimate:
+    """One anchor for each class: the first row below the percentile (Patrini et al., 2017).
+
+    A percentile of 100 takes the most probable row, as the authors do for CIFAR-100. None takes
+    their 97, or 100 for a class too small for that; one that is never predicted has no anchor.
+    """
+    probs = jax.nn.softmax(logit_gaps(blank_masked(logits, weights)))
+    kept = row_weights(weights, len(probs)) > 0
+    chosen = jnp.asarray(_PATRINI_PERCENTILE if percentile is None else percentile, jnp.float32)
+    stop = jnp.full(probs.shape[1], kept.sum(), jnp.int32)
+    ranks = jnp.where(chosen < 100, _rows_from_percentile_up(chosen, stop), 0)
+    if percentile is None:
+        stop = _count_predictions(probs, kept)
+        ranks = jnp.where(ranks < stop, ranks, 0)
+    anchors, found = _rows_at_ranks(probs, kept, ranks[:, None])[:, 0], stop > 0
+    return from_row_sums(jnp.where(found[:, None], probs[anchors], 0), found.astype(jnp.int32))

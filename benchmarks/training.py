@@ -21,7 +21,7 @@ import time
 
 import numpy as np
 
-from transts_jax.training.allocator import keep_freed_memory
+from transts_jax.training import huge_pages
 
 NUM_CLASSES = 10
 NETWORKS = ("cnn", "resnet18", "resnet34", "resnet50", "resnet110", "vit")
@@ -43,7 +43,6 @@ def parse_arguments():
     parser.add_argument("--device", choices=("cpu", "gpu"), help="default: a GPU if JAX has one")
     parser.add_argument("--seconds", type=float, default=8, help="time to measure each side")
     parser.add_argument("--channels-last", action="store_true", help="PyTorch's other layout")
-    parser.add_argument("--plain-pytorch", action="store_true", help="without our malloc setting")
     parser.add_argument("--side", choices=("jax", "pytorch"), help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.batch_size is not None and arguments.batch_size < 1:
@@ -53,8 +52,6 @@ def parse_arguments():
 
 def create_training(arguments):
     """Imports only the side being measured, so that its memory is its own."""
-    if arguments.device == "cpu" and (arguments.side == "jax" or not arguments.plain_pytorch):
-        keep_freed_memory()
     rng = np.random.default_rng(0)
     images = rng.standard_normal((arguments.batch_size, 32, 32, 3), np.float32)
     labels = rng.integers(NUM_CLASSES, size=arguments.batch_size, dtype=np.int32)
@@ -117,7 +114,7 @@ def compare(name, batch_size, device):
         f"--batch-size={batch_size}",
         f"--device={device}",
     ]
-    platform = {"JAX_PLATFORMS": "cpu"} if device == "cpu" else {}
+    platform = {"JAX_PLATFORMS": "cpu", **huge_pages.environment()} if device == "cpu" else {}
     ours, theirs = results = [
         json.loads(output_of(__file__, *flags, f"--side={side}", **platform))
         for side in ("jax", "pytorch")

@@ -14,7 +14,7 @@ from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import check_field, flatten, load_config
 from transts_jax.experiments.training_fields import default_workdir
 from transts_jax.scores import Scores, load_scores
-from transts_jax.training import allocator, hosts, machine
+from transts_jax.training import hosts
 
 FLAGS = flags.FLAGS
 
@@ -54,8 +54,6 @@ def calibrate_main() -> None:
 
 
 def _train(workdir: Path) -> Scores:
-    if not machine.has_gpu() and not machine.has_tpu():
-        allocator.keep_freed_memory()
     hosts.connect(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
     return run.train(FLAGS.config, workdir)
 

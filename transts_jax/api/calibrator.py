@@ -12,7 +12,7 @@ from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike
 from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import TO_LOGITS, Kind, fill_zeros, pick_kind
+from transts_jax.scores.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -66,7 +66,7 @@ class Calibrator:
         Raises:
             TypeError: If the calibrator maps the top label alone. Use `predict_top` then.
         """
-        calibrated = self._apply(self._checked_logits(scores, logits, probs))
+        calibrated = self._apply(self._checked_input(scores, logits, probs))
         if calibrated.ndim == 1:
             raise TypeError(
                 f"This {self.method!r} calibrator maps the confidence of the top label alone, so "
@@ -83,7 +83,7 @@ class Calibrator:
         probs: ArrayLike | None = None,
     ) -> tuple[NDArray[np.intp], Floats]:
         """Returns each row's predicted class index and its calibrated confidence."""
-        checked = self._checked_logits(scores, logits, probs)
+        checked = self._checked_input(scores, logits, probs)
         calibrated = self._apply(checked)
         # A confidence may fall below 1 / K, so the class is never derived from it.
         if calibrated.ndim == 1:
@@ -94,10 +94,10 @@ class Calibrator:
         """Writes the calibrator as JSON, atomically."""
         storage.write(path, vars(self))
 
-    def _apply(self, logits: Any) -> Floats:
-        return np.array(METHODS[self.method].apply(self.params, logits))
+    def _apply(self, checked: Any) -> Floats:
+        return np.array(METHODS[self.method].apply(self.params, checked))
 
-    def _checked_logits(self, positional: Any, logits: Any, probs: Any) -> Any:
+    def _checked_input(self, positional: Any, logits: Any, probs: Any) -> Any:
         if positional is not None:
             if self.kind == "probs":
                 raise TypeError(
@@ -108,22 +108,23 @@ class Calibrator:
                 raise TypeError("logits was given twice.")
             logits = positional
         kind, values = pick_kind(logits, probs)
-        logits = TO_LOGITS[kind](values, kind)
-        if logits.shape[1] != self.num_classes:
+        method = METHODS[self.method]
+        checked = (TO_PROBS if method.reads_probs else TO_LOGITS)[kind](values, kind)
+        if checked.shape[1] != self.num_classes:
             hint = " One row needs shape (1, classes)." if np.ndim(values) == 1 else ""
             raise ValueError(
-                f"{kind} has {logits.shape[1]} classes, but the calibrator was fitted on "
+                f"{kind} has {checked.shape[1]} classes, but the calibrator was fitted on "
                 f"{self.num_classes}.{hint}"
             )
-        if kind != self.kind and not METHODS[self.method].shift_invariant:
+        if kind != self.kind and not method.shift_invariant:
             if kind == "probs":
                 raise TypeError(
                     f"This {self.method!r} calibrator was fitted on logits, and depends on their "
                     "offset, which probabilities have lost. Pass logits, or fit with probs=."
                 )
-            logits = log_softmax(logits, axis=1)
+            checked = log_softmax(checked, axis=1)
         zero_gap = self.params.get("zero_gap")
-        return fill_zeros(logits, None if zero_gap is None else float(zero_gap))
+        return fill_zeros(checked, None if zero_gap is None else float(zero_gap))
 
     def __repr__(self) -> str:
         temperature = "" if self.temperature is None else f", temperature={self.temperature:.4g}"

@@ -16,6 +16,7 @@ from transts_jax.calibrators import METHODS
 from transts_jax.scores.checks import Floats, as_score_table, check_transition
 from transts_jax.scores.conversion import (
     TO_LOGITS,
+    TO_PROBS,
     Rows,
     check_rows,
     choose_zero_gap,
@@ -102,9 +103,10 @@ def fit(
 
     # The identity means clean labels, for which the solvers have a shorter way.
     noise = None if matrix is None or np.array_equal(matrix, np.eye(len(matrix))) else matrix
-    fitted = chosen.fit(on_device, rows.labels, noise, weights=rows.weights, **method_options)
+    inputs = rows.select(table, kind, TO_PROBS[kind]) if chosen.reads_probs else on_device
+    fitted = chosen.fit(inputs, rows.labels, noise, weights=rows.weights, **method_options)
     params, status = jax.device_get(fitted)
-    params = {"transition": matrix, "zero_gap": zero_gap, **params}
+    params = {"transition": matrix, "zero_gap": None if chosen.reads_probs else zero_gap, **params}
     calibrator = Calibrator(
         method=method,
         num_classes=rows.num_classes,

@@ -75,7 +75,7 @@ def _fit_curve(problem: Problem) -> dict[str, Vector]:
 
 
 def fit_bbq(
-    logits: Array,
+    probs: Array,
     labels: Array,
     transition: Array | None = None,
     *,
@@ -83,17 +83,17 @@ def fit_bbq(
     top_label: bool = False,
 ) -> Fitted:
     """Averages equal-mass histograms of many sizes, each weighted by its marginal likelihood."""
-    return fit_on_host(_fit_curve, logits, labels, transition, weights, top_label)
+    return fit_on_host(_fit_curve, probs, labels, transition, weights, top_label)
 
 
 @jax.jit
-def apply_bbq(params: Params, logits: Array) -> Array:
+def apply_bbq(params: Params, probs: Array) -> Array:
     """Looks each score up among the edges of all the histograms."""
 
     def curve(scores: Array, upper_edges: Array, values: Array) -> Array:
         return values[bins_between(scores, upper_edges)]
 
-    return apply_curves(curve, logits, params["upper_edges"], params["values"])
+    return apply_curves(curve, probs, params["upper_edges"], params["values"])
 
 
-BBQ = Method(fit_bbq, apply_bbq, traceable=False)
+BBQ = Method(fit_bbq, apply_bbq, traceable=False, reads_probs=True)

@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from transts_jax.calibrators.method import Fitted, Params
-from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import blank_rows, row_weights
 from transts_jax.core.targets import clean_correctness, clean_targets
 
@@ -37,14 +36,13 @@ class Problem(NamedTuple):
 
 
 def binary_problems(
-    logits: Array, labels: Array, transition: Array | None, weights: Array | None, top_label: bool
+    probs: Array, labels: Array, transition: Array | None, weights: Array | None, top_label: bool
 ) -> tuple[Array, Array]:
     """Returns scores and their targets: of shape (N,) for the top label, or else (K, N)."""
-    logits, labels = blank_rows(logits, labels, weights)
-    probs = jax.nn.softmax(logit_gaps(logits))
+    probs, labels = blank_rows(probs, labels, weights)
     if top_label:
-        return probs.max(axis=1), clean_correctness(logits, labels, transition)
-    return probs.T, clean_targets(labels, transition, logits.shape[1]).T
+        return probs.max(axis=1), clean_correctness(probs, labels, transition)
+    return probs.T, clean_targets(labels, transition, probs.shape[1]).T
 
 
 _compiled_problems = jax.jit(binary_problems, static_argnums=4)
@@ -52,17 +50,17 @@ _compiled_problems = jax.jit(binary_problems, static_argnums=4)
 
 def fit_on_host(
     fit_curve: Callable[[Problem], dict[str, Vector]],
-    logits: Array,
+    probs: Array,
     labels: Array,
     transition: Array | None,
     weights: Array | None,
     top_label: bool,
 ) -> Fitted:
     """Fits maps whose size depends on the data. Shorter ones repeat their last entry."""
-    shares = np.asarray(row_weights(weights, len(logits)), float)
+    shares = np.asarray(row_weights(weights, len(probs)), float)
     kept = shares > 0
-    scores, targets = _compiled_problems(logits, labels, transition, weights, top_label)
-    _, observed = _compiled_problems(logits, labels, None, weights, top_label)
+    scores, targets = _compiled_problems(probs, labels, transition, weights, top_label)
+    _, observed = _compiled_problems(probs, labels, None, weights, top_label)
     curves = []
     for columns in zip(*map(np.atleast_2d, (scores, targets, observed)), strict=True):
         table = np.stack([*columns, shares])[:, kept]
@@ -82,21 +80,20 @@ def pool_ties(scores: Vector, weights: Vector, *values: Vector) -> tuple[Vector,
     return scores[starts], totals, *(np.add.reduceat(weights * x, starts) / totals for x in values)
 
 
-def apply_curves(curve: Callable[..., Array], logits: Array, *tables: Array) -> Array:
+def apply_curves(curve: Callable[..., Array], probs: Array, *tables: Array) -> Array:
     """Maps the top confidence, or each class's probability before normalising the rows."""
-    probs = jax.nn.softmax(logit_gaps(logits))
     if tables[0].ndim == 1:
         return curve(probs.max(axis=1), *tables)
     mapped = jax.vmap(curve)(probs.T, *tables).T
     totals = mapped.sum(axis=1, keepdims=True)
-    return jnp.where(totals > 1e-30, mapped / totals, probs)
+    return jnp.where(totals > 1e-30, mapped / totals, probs / probs.sum(axis=1, keepdims=True))
 
 
 @jax.jit
-def interpolate(params: Params, logits: Array) -> Float[Array, "n ..."]:
+def interpolate(params: Params, probs: Array) -> Float[Array, "n ..."]:
     """Applies maps that are linear between their `knots`, and flat beyond them."""
 
     def curve(scores: Array, knots: Array, values: Array) -> Array:
         return jnp.clip(jnp.interp(scores, knots, values), 0, 1)
 
-    return apply_curves(curve, logits, params["knots"], params["values"])
+    return apply_curves(curve, probs, params["knots"], params["values"])

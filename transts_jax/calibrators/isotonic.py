@@ -20,7 +20,7 @@ def _fit_curve(problem: Problem) -> dict[str, Vector]:
 
 
 def fit_isotonic(
-    logits: Array,
+    probs: Array,
     labels: Array,
     transition: Array | None = None,
     *,
@@ -28,7 +28,7 @@ def fit_isotonic(
     top_label: bool = False,
 ) -> Fitted:
     """Fits the non-decreasing map with the least squared error."""
-    return fit_on_host(_fit_curve, logits, labels, transition, weights, top_label)
+    return fit_on_host(_fit_curve, probs, labels, transition, weights, top_label)
 
 
-ISOTONIC = Method(fit_isotonic, interpolate, traceable=False)
+ISOTONIC = Method(fit_isotonic, interpolate, traceable=False, reads_probs=True)

@@ -33,6 +33,8 @@ class Method:
         keeps_top_class: Whether the predicted class is always that of the largest logit.
         shift_invariant: Whether a constant added to a row's logits changes nothing.
         traceable: Whether `fit` is valid under `jit` and `vmap`. `apply` always is.
+        reads_probs: Whether `fit` and `apply` take probabilities in place of logits. A map of
+            single probabilities needs their ties intact, which a trip through logits would split.
     """
 
     fit: Callable[..., Fitted]
@@ -41,3 +43,4 @@ class Method:
     keeps_top_class: bool = False
     shift_invariant: bool = True
     traceable: bool = True
+    reads_probs: bool = False

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from transts_jax.calibrators.method import Fitted, Method, Params
 from transts_jax.calibrators.objectives import fit_cpcs
-from transts_jax.core.descent import adam
+from transts_jax.core.descent import lbfgs
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import blank_rows, effective_count, weighted_mean
 from transts_jax.core.softmax import apply_temperature
@@ -18,7 +18,8 @@ from transts_jax.core.targets import clean_targets, mean_brier
 
 _NUM_INPUTS = 10
 _WIDTHS = (5, 5, 1)
-_PRIOR_STRENGTH = 0.5
+_OUTPUT_BIAS = f"bias{len(_WIDTHS) - 1}"
+_PRIOR_STRENGTH = 4
 
 
 def _top_logits(logits: Array) -> Float[Array, "n inputs"]:
@@ -28,20 +29,20 @@ def _top_logits(logits: Array) -> Float[Array, "n inputs"]:
 def _temperatures(params: Params, top_logits: Array) -> Float[Array, "n 1"]:
     x = (top_logits - params["input_mean"][None]) / params["input_scale"]
     for layer in range(len(_WIDTHS)):
-        x = jax.nn.relu(x) if layer else x
+        x = jax.nn.squareplus(x, 1) if layer else x
         x = jnp.matmul(x, params[f"kernel{layer}"], precision=lax.Precision.HIGHEST)
         x += params[f"bias{layer}"][None]
-    return jnp.clip(params["output_scale"] * jnp.abs(x), 1e-6, 1e12)
+    return params["output_scale"] * jnp.exp(jnp.clip(x, -10, 10))
 
 
 def _constant_network(key: Array, num_inputs: int) -> dict[str, Array]:
-    """Returns a network whose output is 1, with hidden units that are alive."""
+    """Returns a network whose output is 0."""
     network = {}
     for layer, shape in enumerate(itertools.pairwise((num_inputs, *_WIDTHS))):
         is_last = layer == len(_WIDTHS) - 1
         kernel = jax.random.normal(jax.random.fold_in(key, layer), shape, jnp.float32)
         network[f"kernel{layer}"] = kernel * (0 if is_last else shape[0] ** -0.5)
-        network[f"bias{layer}"] = jnp.full(shape[1], 1 if is_last else 0.1, jnp.float32)
+        network[f"bias{layer}"] = jnp.zeros(shape[1], jnp.float32)
     return network
 
 
@@ -54,12 +55,15 @@ def fit_pts(
     weights: Array | None = None,
     penalty: float | None = None,
     seed: int = 0,
-    max_steps: int = 2000,
+    max_steps: int = 1000,
 ) -> Fitted:
     """Trains a small network that gives each row a temperature, from its ten largest logits.
 
-    It starts at the best single temperature, and `penalty`, on the squares of the kernels, pulls
+    It starts at the best single temperature, and `penalty`, on the squares of its weights, pulls
     it back there. The default grows with the variance of the targets and fades as rows are added.
+
+    The published ReLU and absolute value are smoothed, to squareplus and exp. With their kinks, a
+    rounding error in the input can move a fitted probability by 0.1.
     """
     start = fit_cpcs(logits, labels, transition, weights=weights, bounds=(0.1, 1e6))
     logits, labels = blank_rows(logits, labels, weights)
@@ -79,12 +83,12 @@ def fit_pts(
 
     def loss(network: Params) -> Array:
         terms = jnp.exp(gaps * (1 / _temperatures({**network, **scales}, top_logits)))
-        size = sum(jnp.square(x).sum() for name, x in network.items() if name.startswith("kernel"))
+        size = sum(jnp.square(x).sum() for name, x in network.items() if name != _OUTPUT_BIAS)
         probs = terms * (1 / terms.sum(axis=1, keepdims=True))
         return mean_brier(probs, targets, weights) + strength * size
 
     network = _constant_network(jax.random.key(seed), top_logits.shape[1])
-    found = adam(loss, network, rate=5e-3, tolerance=1e-4, max_steps=max_steps)
+    found = lbfgs(loss, network, max_steps, tolerance=1e-4)
     return Fitted({**found.params, **scales}, found.status)
 
 

@@ -39,7 +39,7 @@ def _fit_curve(problem: Problem, num_knots: int) -> dict[str, Vector]:
 
 
 def fit_spline(
-    logits: Array,
+    probs: Array,
     labels: Array,
     transition: Array | None = None,
     *,
@@ -50,7 +50,7 @@ def fit_spline(
     if num_knots < 2:
         raise ValueError(f"num_knots must be at least 2, not {num_knots}.")
     fit_curve = functools.partial(_fit_curve, num_knots=num_knots)
-    return fit_on_host(fit_curve, logits, labels, transition, weights, top_label=True)
+    return fit_on_host(fit_curve, probs, labels, transition, weights, top_label=True)
 
 
-SPLINE = Method(fit_spline, interpolate, keeps_top_class=True, traceable=False)
+SPLINE = Method(fit_spline, interpolate, keeps_top_class=True, traceable=False, reads_probs=True)

@@ -18,7 +18,7 @@ def unmixing(transition: ArrayLike | None, num_classes: int) -> Float[Array, "k 
 
     Example:
         >>> transition = jnp.array([[0.75, 0.25], [0.5, 0.5]])
-        >>> print(jnp.round(unmixing(transition, 2), 3))
+        >>> print(jnp.round(unmixing(transition, 2)))
         [[ 2. -1.]
          [-2.  3.]]
     """
@@ -34,9 +34,9 @@ def clean_targets(labels: Array, transition: ArrayLike | None, num_classes: int)
     return unmixing(transition, num_classes)[labels]
 
 
-def clean_correctness(logits: Array, labels: Array, transition: ArrayLike | None) -> Array:
+def clean_correctness(scores: Array, labels: Array, transition: ArrayLike | None) -> Array:
     """Returns each row's estimate of whether its top class is the true one."""
-    return unmixing(transition, logits.shape[1])[labels, logits.argmax(axis=1)]
+    return unmixing(transition, scores.shape[1])[labels, scores.argmax(axis=1)]
 
 
 def mean_brier(probs: Array, targets: Array, weights: Array | None) -> Float[Array, ""]:

@@ -1,4 +1,4 @@
-"""From what a caller has, logits or probabilities, to the finite logits that methods take."""
+"""From what a caller has, logits or probabilities, to what methods take."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.softmax import apply_temperature
 from transts_jax.scores import checks
 from transts_jax.scores.checks import Floats, Ints
 
@@ -31,6 +32,21 @@ def _log_of_probs(values: Any, name: str) -> Floats:
 TO_LOGITS: dict[Kind, Callable[[Any, str], Floats]] = {
     "logits": checks.check_logits,
     "probs": _log_of_probs,
+}
+
+
+def _checked_probs(values: Any, name: str) -> Floats:
+    return checks.check_probs(values, name).astype(np.float32, copy=False)
+
+
+def _softmax_of_logits(values: Any, name: str) -> Floats:
+    return np.asarray(apply_temperature(checks.check_logits(values, name), 1.0))
+
+
+# Each returns checked float32 probabilities of shape (N, K). Zeros and ties stay as they are.
+TO_PROBS: dict[Kind, Callable[[Any, str], Floats]] = {
+    "logits": _softmax_of_logits,
+    "probs": _checked_probs,
 }
 
 

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 from numpy.typing import NDArray
 
-from transts_jax.core.descent import adam
+from transts_jax.core.descent import lbfgs
 from transts_jax.core.neighbours import nearest_by_cosine
 from transts_jax.core.rows import row_weights
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
@@ -91,8 +91,9 @@ def match_consensus(consensus: Consensus, num_classes: int) -> tuple[Array, Arra
             jnp.sum(jnp.square(expected_pairs - pairs)),
             jnp.sum(shares * (shares - 2 * seen)) + expected,
         )
-        return jnp.sqrt(jnp.maximum(jnp.stack(squares), 1e-12)).sum()
+        # The constant rounds off the kink that a norm has at 0.
+        return jnp.sqrt(jnp.stack(squares) + 1e-6).sum()
 
     start = 5 * jnp.eye(num_classes, dtype=jnp.float32) - 1, jnp.zeros(num_classes, jnp.float32)
-    transition, prior = adam(loss, start, rate=0.1, tolerance=1e-6, max_steps=1500).params
+    transition, prior = lbfgs(loss, start, max_steps=500, tolerance=1e-6).params
     return jax.nn.softmax(transition), jax.nn.softmax(prior)

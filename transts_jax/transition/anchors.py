@@ -15,6 +15,36 @@ NUM_ANCHORS = 10
 _PATRINI_PERCENTILE = 97
 
 
+def anchor_ranks(
+    predictions: Int[Array, " k"], percentile: ArrayLike | None, num_anchors: int
+) -> tuple[Int[Array, "k anchors"], Bool[Array, "k anchors"]]:
+    """Returns the ranks of each class's anchors, from 0 at the top, and which slots are filled.
+
+    Args:
+        predictions: How many rows are predicted as each class.
+        percentile: The paper's τ, or None to skip half of each class and stay within it.
+        num_anchors: The number of slots.
+    """
+    if percentile is None:
+        stop, first = predictions, predictions // 2
+    else:
+        stop = jnp.full(len(predictions), predictions.sum(), jnp.int32)
+        first = _rows_from_percentile_up(jnp.asarray(percentile, jnp.float32), stop)
+    ranks = first[:, None] + jnp.arange(num_anchors, dtype=jnp.int32)[None]
+    filled = ranks < stop[:, None]
+    return jnp.where(filled, ranks, 0), filled
+
+
+def top_rows(probs: Float[Array, "n k"], kept: Array, depth: int) -> Int[Array, "k depth"]:
+    """Returns each class's most probable kept rows, in order. Of tied rows, the first wins."""
+    return lax.top_k(lax.stop_gradient(jnp.where(kept[:, None], probs, -1).T), depth)[1]
+
+
+def count_predictions(probs: Float[Array, "n k"], kept: Array) -> Int[Array, " k"]:
+    """Counts the kept rows that are predicted as each class."""
+    return jnp.zeros(probs.shape[1], jnp.int32).at[probs.argmax(axis=1)].add(kept.astype("int32"))
+
+
 def select_anchors(
     probs: Float[Array, "n k"],
     weights: Float[Array, " n"],
@@ -22,22 +52,18 @@ def select_anchors(
     num_anchors: int,
 ) -> tuple[Int[Array, "k anchors"], Bool[Array, "k anchors"]]:
     """Returns the rows that anchor each class, and which of those slots are filled."""
-    num_rows, num_classes = probs.shape
     kept = weights > 0
-    if percentile is None:
-        # Skip the more confident half of the rows predicted as the class, and stay within them.
-        stop = _count_predictions(probs, kept)
-        first = stop // 2
-    else:
-        stop = jnp.full(num_classes, kept.sum(), jnp.int32)
-        first = _rows_from_percentile_up(jnp.asarray(percentile, jnp.float32), stop)
-    ranks = first[:, None] + jnp.arange(min(num_anchors, num_rows), dtype=jnp.int32)[None]
-    filled = ranks < stop[:, None]
-    return _rows_at_ranks(probs, kept, jnp.where(filled, ranks, 0)), filled
+    num_slots = min(num_anchors, len(probs))
+    ranks, filled = anchor_ranks(count_predictions(probs, kept), percentile, num_slots)
+    return _rows_at_ranks(probs, kept, ranks), filled
 
 
-def _count_predictions(probs: Array, kept: Array) -> Int[Array, " k"]:
-    return jnp.zeros(probs.shape[1], jnp.int32).at[probs.argmax(axis=1)].add(kept.astype("int32"))
+def average_anchors(
+    anchor_probs: Float[Array, "k anchors k"], anchor_weights: Float[Array, "k anchors"]
+) -> TransitionEstimate:
+    """Returns the matrix whose rows are the anchors' means. An empty slot has weight 0."""
+    sums = jnp.sum(anchor_weights[:, :, None] * anchor_probs, axis=1)
+    return from_row_sums(sums, support=jnp.sum(anchor_weights > 0, axis=1))
 
 
 def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
@@ -50,13 +76,12 @@ def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
 
 def _rows_at_ranks(probs: Array, kept: Array, ranks: Int[Array, "k m"]) -> Int[Array, "k m"]:
     """Returns the rows at the given ranks of each column, where rank 0 is the largest."""
-    columns = lax.stop_gradient(jnp.where(kept[:, None], probs, -1).T)
 
     def within(depth: int) -> Array:
-        return jnp.take_along_axis(lax.top_k(columns, depth)[1], ranks, axis=1)
+        return jnp.take_along_axis(top_rows(probs, kept, depth), ranks, axis=1)
 
     # top_k costs far less than a sort but needs a static depth, so take the least that will do.
-    num_rows = columns.shape[1]
+    num_rows = len(probs)
     depths = sorted({min(num_rows, ranks.shape[1] + num_rows // 4**n) for n in range(5)})
     branch = jnp.sum(ranks.max() >= jnp.asarray(depths))
     return lax.switch(branch, [functools.partial(within, depth) for depth in depths])
@@ -75,9 +100,7 @@ def anchor_estimate(
     probs = jax.nn.softmax(logit_gaps(blank_masked(logits, weights)))
     weights = row_weights(weights, len(probs))
     anchors, filled = select_anchors(probs, weights, percentile, num_anchors)
-    anchor_weights = jnp.where(filled, weights[anchors], 0)
-    sums = jnp.sum(anchor_weights[:, :, None] * probs[anchors], axis=1)
-    return from_row_sums(sums, support=filled.sum(axis=1))
+    return average_anchors(probs[anchors], jnp.where(filled, weights[anchors], 0))
 
 
 @functools.partial(jax.jit, static_argnames="num_anchors")
@@ -133,7 +156,7 @@ def patrini_estimate(
     stop = jnp.full(probs.shape[1], kept.sum(), jnp.int32)
     ranks = jnp.where(chosen < 100, _rows_from_percentile_up(chosen, stop), 0)
     if percentile is None:
-        stop = _count_predictions(probs, kept)
+        stop = count_predictions(probs, kept)
         ranks = jnp.where(ranks < stop, ranks, 0)
     anchors, found = _rows_at_ranks(probs, kept, ranks[:, None])[:, 0], stop > 0
     return from_row_sums(jnp.where(found[:, None], probs[anchors], 0), found.astype(jnp.int32))

@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     )
     from transts_jax.core.problems import CalibrationWarning
     from transts_jax.scores import Scores, load_scores
+    from transts_jax.sweeps import SweepResult, sweep
 
 __all__ = [
     "CalibrationWarning",
     "Calibrator",
     "MetricAccumulator",
     "Scores",
+    "SweepResult",
     "estimate_transition",
     "evaluate",
     "evaluate_top",
@@ -33,12 +35,15 @@ __all__ = [
     "load",
     "load_scores",
     "methods",
+    "sweep",
 ]
 
 _HOME_IF_NOT_API = {
     "CalibrationWarning": "core.problems",
     "Scores": "scores",
+    "SweepResult": "sweeps",
     "load_scores": "scores",
+    "sweep": "sweeps",
 }
 
 

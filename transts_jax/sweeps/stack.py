@@ -1,0 +1,102 @@
+"""The scores of several runs as arrays of one shape, and draws of their validation rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Int
+
+from transts_jax.scores import Scores
+from transts_jax.scores.conversion import choose_zero_gap, fill_zeros
+
+
+class Rows(NamedTuple):
+    """A split. Padding comes last and has weight 0; without any, `weights` is None."""
+
+    logits: Any
+    labels: Any
+    weights: Any
+
+
+class Runs(NamedTuple):
+    """One run, or several along a first axis.
+
+    Attributes:
+        estimator: What the matrix is estimated from, on the validation rows.
+        true_diagonal: The mean diagonal of the true matrix, or NaN.
+    """
+
+    val: Rows
+    test: Rows
+    estimator: Any
+    true_diagonal: Any
+
+
+def stack_runs(runs: Sequence[Scores], *, clean_labels: bool = False) -> Runs:
+    """Stacks runs of any lengths. `clean_labels` takes them in place of the given ones."""
+    val_logits, test_logits = zip(*map(_finite_logits, runs), strict=True)
+    val_labels = [run.val_clean_labels if clean_labels else run.val_labels for run in runs]
+    estimator = [
+        logits if run.val_estimator_logits is None else run.val_estimator_logits
+        for run, logits in zip(runs, val_logits, strict=True)
+    ]
+    diagonals = [
+        np.nan if run.true_transition is None else np.diag(run.true_transition).mean()
+        for run in runs
+    ]
+    return Runs(
+        _split(val_logits, val_labels),
+        _split(test_logits, [run.test_labels for run in runs]),
+        _padded(estimator),
+        np.array(diagonals, np.float32),
+    )
+
+
+def _finite_logits(run: Scores) -> tuple[Any, Any]:
+    """Treats logits of -inf as a fitted calibrator does."""
+    gap = choose_zero_gap(run.val_logits)
+    return fill_zeros(run.val_logits, gap), fill_zeros(run.test_logits, gap)
+
+
+def _split(logits: Sequence[Any], labels: Sequence[Any]) -> Rows:
+    ragged = len(set(map(len, labels))) > 1
+    weights = _padded([np.ones(len(x), np.float32) for x in labels]) if ragged else None
+    return Rows(_padded(logits), _padded(labels), weights)
+
+
+def _padded(arrays: Sequence[Any]) -> Any:
+    if len(arrays) == 1:
+        return arrays[0][None]
+    shape = (len(arrays), max(map(len, arrays)), *arrays[0].shape[1:])
+    stacked = np.zeros(shape, arrays[0].dtype)
+    for target, array in zip(stacked, arrays, strict=True):
+        target[: len(array)] = array
+    return stacked
+
+
+def pick_run(runs: Runs, index: ArrayLike) -> Runs:
+    """Returns one run. An only run is not indexed by a tracer, which would copy it per setting."""
+    return jax.tree.map(lambda x: x[0 if len(x) == 1 else index], runs)
+
+
+def bootstrap_rows(num_rows: int, draw: int, seed: int = 0) -> Int[Array, " n"]:
+    """Returns the validation rows of a sweep's draw, given its `bootstrap_seed`."""
+    return _draw_rows(num_rows, num_rows, draw, seed)
+
+
+def _draw_rows(length: int, num_rows: ArrayLike, draw: ArrayLike, seed: ArrayLike) -> Array:
+    key = jax.random.fold_in(jax.random.key(seed), draw)
+    # A longer draw starts as a shorter one does, so padding changes no run's rows.
+    with jax.threefry_partitionable(True):
+        return jax.random.randint(key, (length,), 0, num_rows, jnp.int32)
+
+
+def drawn_rows(val: Rows, draw: Array | None, seed: ArrayLike) -> Array | slice:
+    """Returns an index of the rows in a draw, or of all rows if `draw` is None."""
+    if draw is None:
+        return slice(None)
+    length = len(val.labels)
+    num_rows = length if val.weights is None else jnp.sum(val.weights > 0, dtype=jnp.int32)
+    return _draw_rows(length, num_rows, draw, seed)

@@ -1,0 +1,249 @@
+"""`sweep`: it checks the request, lays out the grid, runs it and labels the results."""
+
+import itertools
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from transts_jax.api.options import check_option
+from transts_jax.core.names import NameTable
+from transts_jax.core.temperature_search import PAPER_BOUNDS
+from transts_jax.metrics.table import choose_metrics
+from transts_jax.scores import Scores
+from transts_jax.sweeps import chunks
+from transts_jax.sweeps.axes import AXES, NOISE_AXES, Axes, check_axes, check_estimator, check_value
+from transts_jax.sweeps.fresh import FreshSample, sweep_fresh
+from transts_jax.sweeps.fresh_noise import NoiseSetting, check_classes, kind_indices
+from transts_jax.sweeps.published import AnchorSetting, Sample, slots_for, sweep_anchors
+from transts_jax.sweeps.result import FRESH_CORRUPTION, PUBLISHED, SweepResult
+from transts_jax.sweeps.setting import STATUS, Plan
+from transts_jax.sweeps.stack import Runs, stack_runs
+from transts_jax.transition.anchors import NUM_ANCHORS
+
+DEFAULT_METRICS = ("accuracy", "ece", "adaptive_ece", "classwise_ece", "nll", "brier")
+
+RunsByNoise = Mapping[tuple[str, float, int], Scores]
+Columns = dict[str, Any]
+
+
+def sweep(
+    scores: Scores | RunsByNoise,
+    *,
+    percentile: ArrayLike | None = None,
+    num_anchors: ArrayLike | None = None,
+    noise_kind: str | Sequence[str] | None = None,
+    noise_rate: ArrayLike | None = None,
+    seed: ArrayLike | None = None,
+    bootstrap: int | None = None,
+    transition: str = "anchor",
+    solver: str = "newton",
+    metrics: Sequence[str] | None = None,
+    memory_budget: int | None = None,
+    bootstrap_seed: int = 0,
+    bounds: tuple[float, float] = PAPER_BOUNDS,
+    identity_mix: float | None = None,
+    class_map: Mapping[int, int] | None = None,
+    superclasses: ArrayLike | None = None,
+) -> SweepResult:
+    """Fits and scores a temperature for every combination of the axes, in one compiled call.
+
+    With anchors this is TransTS as published, and the noise varies by stacking runs. Any other
+    `transition` corrupts one model's `val_clean_labels` afresh. Test labels only score the fits:
+    a setting chosen by these metrics has been tuned on the test set.
+
+    Args:
+        scores: One run, or `{(noise_kind, noise_rate, seed): scores}` for runs that were trained
+            under each noise. They may differ in length, and need not fill a grid.
+        percentile: Values of the paper's τ. None follows each class's share.
+        num_anchors: Numbers of anchors for each class. None is 10.
+        noise_kind: Kinds of fresh, class-conditional noise. None is "symmetric".
+        noise_rate: Its rates.
+        seed: Its seeds. None is 0.
+        bootstrap: How many times to draw the validation rows anew, with replacement.
+        transition: "anchor"; or, for fresh corruption, "confident_learning", "dual_t", or "oracle"
+            for the planted matrix.
+        solver: "newton", or "grid" for the paper's search.
+        metrics: Names from `evaluate`, or an empty list to fit only. None is accuracy, ece,
+            adaptive_ece, classwise_ece, nll and brier.
+        memory_budget: Bytes of working memory, beyond the scores. None is 256 MiB. One setting
+            runs at a time however small it is.
+        bootstrap_seed: For the draws.
+        bounds: The lowest and highest temperature.
+        identity_mix: A share of the identity to mix into every matrix.
+        class_map: Which class is mistaken for which, for fresh "asymmetric" noise.
+        superclasses: The superclass of each class, for fresh noise within superclasses.
+
+    Raises:
+        ValueError, TypeError: On a bad axis, or one that the mode has no use for.
+    """
+    given = {"noise_kind": noise_kind, "noise_rate": noise_rate, "seed": seed}
+    given |= {"bootstrap": bootstrap, "percentile": percentile, "num_anchors": num_anchors}
+    axes = check_axes(given)
+    runs, run_labels = _check_runs(scores)
+    if run_labels and (transition != "anchor" or axes.keys() & set(NOISE_AXES)):
+        raise ValueError(
+            "Stacked runs take noise_kind, noise_rate and seed from their keys, and the matrix "
+            "from anchors. To corrupt labels afresh, pass one Scores."
+        )
+    check_estimator(transition, axes)
+    num_classes = runs[0].num_classes
+    NameTable("solver", dict.fromkeys(("newton", "grid")))[solver]
+    names = check_metrics(metrics, num_classes)
+    plan = Plan(solver, check_option("bounds", bounds, num_classes), names, 1, 1)
+    budget = check_memory_budget(memory_budget)
+    if not isinstance(bootstrap_seed, numbers.Integral) or not 0 <= int(bootstrap_seed) < 2**31:
+        raise ValueError(
+            f"bootstrap_seed must be a whole number from 0 up, not {bootstrap_seed!r}."
+        )
+    shared = (
+        np.int32(bootstrap_seed),
+        np.float32(check_option("identity_mix", identity_mix or 0, num_classes)),
+    )
+
+    if transition == "anchor":
+        if class_map is not None or superclasses is not None:
+            raise TypeError("class_map and superclasses are for fresh corruption only.")
+        mode, columns = PUBLISHED, _published(runs, run_labels, axes, plan, budget, shared)
+    else:
+        classes = check_classes(class_map, superclasses, num_classes)
+        mode = FRESH_CORRUPTION
+        columns = _fresh(runs[0], axes, transition, classes, plan, budget, shared)
+    return _table(mode, transition, columns, names)
+
+
+def check_metrics(metrics: Sequence[str] | None, num_classes: int) -> tuple[str, ...]:
+    """Returns the names of the metrics that a sweep computes."""
+    if metrics is None:
+        return DEFAULT_METRICS
+    return () if metrics in ((), []) else choose_metrics(metrics, num_classes)
+
+
+def check_memory_budget(budget: Any) -> int:
+    """Returns the budget in bytes."""
+    if budget is None:
+        return chunks.MEMORY_BUDGET
+    if not isinstance(budget, numbers.Real) or not 1 <= float(budget) < math.inf:
+        raise ValueError(f"memory_budget must be a number of bytes, from 1 up, not {budget!r}.")
+    return math.floor(budget)
+
+
+def _check_runs(scores: Any) -> tuple[list[Scores], Axes]:
+    """Returns the runs, and each one's value on the noise axes if they are stacked."""
+    if isinstance(scores, Scores):
+        return [scores], {}
+    form = "{(noise_kind, noise_rate, seed): Scores}"
+    if not isinstance(scores, Mapping):
+        raise TypeError(f"scores must be a Scores, or {form}, not {type(scores).__name__}.")
+    if not scores:
+        raise ValueError("scores holds no runs.")
+    for key, run in scores.items():
+        if not (isinstance(key, tuple) and len(key) == 3 and isinstance(run, Scores)):
+            raise TypeError(f"Runs must be given as {form}, not {key!r}: {type(run).__name__}.")
+    if len(counts := {run.num_classes for run in scores.values()}) > 1:
+        raise ValueError(f"The runs must have one number of classes, not {sorted(counts)}.")
+    return list(scores.values()), {
+        axis: [check_value(axis, key[i]) for key in scores] for i, axis in enumerate(NOISE_AXES)
+    }
+
+
+def _grid(axes: Axes, names: Iterable[str]) -> Columns:
+    """Returns every combination of those named axes that exist, as columns."""
+    present = [name for name in names if name in axes]
+    rows = itertools.product(*(axes[name] for name in present))
+    return dict(zip(present, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def _traced(grid: Columns, name: str) -> Any:
+    if name not in grid:
+        return None
+    return grid[name].astype(np.float32 if grid[name].dtype.kind == "f" else np.int32)
+
+
+def _count(grid: Columns) -> int:
+    return max(map(len, grid.values()), default=1)
+
+
+def _chunked(
+    plan: Plan, runs: Runs, samples: Columns, settings: Columns, num_slots: int, budget: int
+) -> Plan:
+    _, val_rows, num_classes = runs.val.logits.shape
+    test_rows = runs.test.logits.shape[1] if plan.metrics else 0
+    each = chunks.setting_bytes(val_rows, test_rows, num_classes, num_slots, plan.solver)
+    inner = chunks.chunk_size(_count(settings), each, budget)
+    outer = chunks.chunk_size(_count(samples), inner * each, budget)
+    return plan._replace(samples_at_once=outer, settings_at_once=inner)
+
+
+def _labelled(samples: Columns, settings: Columns, outputs: Any) -> Columns:
+    return {
+        **{name: np.repeat(x, _count(settings)) for name, x in samples.items()},
+        **{name: np.tile(x, _count(samples)) for name, x in settings.items()},
+        **{name: x.flatten() for name, x in jax.device_get(outputs).items()},
+    }
+
+
+def _published(
+    scores: list[Scores], run_labels: Axes, axes: Axes, plan: Plan, budget: int, shared: Any
+) -> Columns:
+    runs = stack_runs(scores)
+    filled = {"run": list(range(len(scores))), "num_anchors": [NUM_ANCHORS]} | axes
+    samples = _grid(filled, ("run", "bootstrap"))
+    settings = _grid(filled, ("percentile", "num_anchors"))
+    num_slots = slots_for(max(filled["num_anchors"]), runs.val.logits.shape[1])
+    outputs = sweep_anchors(
+        runs,
+        Sample(_traced(samples, "run"), _traced(samples, "bootstrap")),
+        AnchorSetting(_traced(settings, "percentile"), _traced(settings, "num_anchors")),
+        *shared,
+        plan=_chunked(plan, runs, samples, settings, num_slots, budget),
+        num_slots=num_slots,
+    )
+    columns = _labelled(samples, settings, outputs)
+    if "num_anchors" not in axes:
+        del columns["num_anchors"]
+    return columns | {axis: np.array(x)[columns["run"]] for axis, x in run_labels.items()}
+
+
+def _fresh(
+    scores: Scores, axes: Axes, estimator: str, classes: Any, plan: Plan, budget: int, shared: Any
+) -> Columns:
+    if scores.val_clean_labels is None:
+        raise ValueError("Fresh corruption needs val_clean_labels, and the scores have none.")
+    runs = stack_runs([scores], clean_labels=True)
+    filled = {"noise_kind": ["symmetric"], "seed": [0]} | axes
+    samples, settings = _grid(filled, ("bootstrap", "percentile")), _grid(filled, NOISE_AXES)
+    kinds = kind_indices(settings["noise_kind"].tolist(), scores.num_classes, classes)
+    noise = np.array(kinds, np.int32), _traced(settings, "noise_rate"), _traced(settings, "seed")
+    plan = _chunked(plan, runs, samples, settings, 0, budget)
+    if estimator == "dual_t":
+        # Its anchors branch on their depth, and a batch of samples would take every branch.
+        plan = plan._replace(samples_at_once=1)
+    outputs = sweep_fresh(
+        runs,
+        FreshSample(_traced(samples, "bootstrap"), _traced(samples, "percentile")),
+        NoiseSetting(*noise),
+        classes,
+        *shared,
+        plan=plan,
+        estimator=estimator,
+    )
+    # The noise goes first, as it does with stacked runs.
+    columns = _labelled(samples, settings, outputs)
+    return {name: x.reshape(_count(samples), -1).T.flatten() for name, x in columns.items()}
+
+
+def _table(mode: str, transition: str, columns: Columns, metrics: Sequence[str]) -> SweepResult:
+    if np.isnan(columns["matrix_error"]).all():
+        del columns["matrix_error"]
+    count = len(columns["temperature"])
+    order = (*AXES, "temperature", *STATUS, "matrix_error", *metrics)
+    return SweepResult(
+        mode=np.full(count, mode),
+        transition=np.full(count, transition),
+        **{name: columns[name] for name in order if name in columns},
+    )

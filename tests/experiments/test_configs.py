@@ -6,6 +6,7 @@ from transts_jax.experiments.auxiliary import estimator_config, needs_separate_e
 from transts_jax.experiments.builders import create_loop
 from transts_jax.experiments.compare import check_options
 from transts_jax.experiments.config_files import load_config
+from transts_jax.experiments.sweep import check_sweep
 from transts_jax.experiments.training_fields import changes
 from transts_jax.noise import NOISE_KINDS
 
@@ -22,6 +23,7 @@ def test_every_config_builds(name, variant):
     assert config.data.name in DATASETS
     assert config.noise.kind in NOISE_KINDS
     check_options(config.calibrate)
+    check_sweep(config)
     for network in (config, estimator_config(config)):
         create_loop(network, num_classes=10, num_rows=1000)
 

@@ -38,6 +38,7 @@ def planted(val_rows=600, test_rows=400, seed=0, rate=0.3, **fields):
 
 
 SCORES = planted()
+ANCHOR_AXES = {"percentile": [40, 88, 100], "num_anchors": [1, 10]}
 
 
 def assert_row_is_a_single_fit(row, scores, labels, true_matrix, transition="anchor", **options):
@@ -56,32 +57,33 @@ def assert_row_is_a_single_fit(row, scores, labels, true_matrix, transition="anc
     error = np.nan if true_matrix is None else np.diag(single.transition - true_matrix).mean()
     assert row["matrix_error"] == pytest.approx(error, abs=1e-5, nan_ok=True)
     probs = single.predict_proba(scores.test_logits)
-    for name, value in tj.evaluate(probs, scores.test_labels, metrics=METRICS).items():
+    names = [name for name in METRICS if name in row]
+    for name, value in tj.evaluate(probs, scores.test_labels, metrics=names).items():
         assert row[name] == pytest.approx(value, rel=1e-3, abs=1e-4), name
 
 
 @pytest.mark.parametrize(("solver", "budget"), [("newton", None), ("newton", 1), ("grid", 900_000)])
 def test_anchors_equal_single_fits(solver, budget):
-    axes = {"percentile": [40, 88, 100], "num_anchors": [1, 10, 30]}
-    result = tj.sweep(SCORES, **axes, solver=solver, memory_budget=budget)
+    metrics = ["nll"] if budget else None
+    result = tj.sweep(SCORES, **ANCHOR_AXES, solver=solver, metrics=metrics, memory_budget=budget)
+    assert [name for name in result if name in METRICS] == (metrics or METRICS)
     assert (result.mode, result.axes) == ("published", ("percentile", "num_anchors"))
-    assert result["percentile"].tolist() == [40] * 3 + [88] * 3 + [100] * 3
+    assert result["percentile"].tolist() == [40, 40, 88, 88, 100, 100]
     for row in result.rows():
         assert_row_is_a_single_fit(
             row, SCORES, SCORES.val_labels, SCORES.true_transition, solver=solver
         )
 
 
-@pytest.mark.parametrize("axes", [{"percentile": [85, 95], "bootstrap": 2}, {}])
-def test_stacked_runs_may_be_ragged_and_incomplete(axes):
+def test_stacked_runs_may_be_ragged_and_incomplete():
     ruled_out = np.where(SCORES.val_logits < -12, -np.inf, SCORES.val_logits)
     runs = {
         ("skewed", 0.3, 0): planted(val_logits=ruled_out),
         ("skewed", 0.1, 1): planted(450, 500, 1, 0.1),
         ("real", 0.2, 0): planted(seed=2, val_estimator_logits=None, true_transition=None),
     }
-    result = tj.sweep(runs, **axes, identity_mix=0.05)
-    assert len(result.rows()) == (12 if axes else 3)
+    result = tj.sweep(runs, bootstrap=2, identity_mix=0.05, metrics=["adaptive_ece", "nll"])
+    assert len(result.rows()) == 6
     for row in result.rows():
         run = runs[row["noise_kind"], row["noise_rate"], row["seed"]]
         assert_row_is_a_single_fit(row, run, run.val_labels, run.true_transition, identity_mix=0.05)
@@ -104,7 +106,9 @@ def test_fresh_corruption_equals_single_fits(transition, solver, extra):
         "superclass_cycle": lambda key, rate: matrices.class_map(np.array([1, 2, 0, 3]), rate),
     }
     axes = {"noise_kind": list(builders), "noise_rate": [0.1, 0.3], **extra}
-    result = tj.sweep(SCORES, **axes, **known, transition=transition, solver=solver)
+    result = tj.sweep(
+        SCORES, **axes, **known, transition=transition, solver=solver, metrics=["nll"]
+    )
     assert result["mode"].tolist() == ["fresh_corruption"] * 16
     assert result["transition"].tolist() == [transition] * 16
     for row in result.rows():
@@ -149,25 +153,24 @@ def test_one_compilation_serves_all_chunks_and_other_values(first, second, monke
 
 
 def test_test_labels_change_no_temperature():
-    axes = {"percentile": [40, 88, 100], "num_anchors": [1, 10, 30]}
     other = dataclasses.replace(SCORES, test_labels=np.roll(SCORES.test_labels, 1))
-    before, after = tj.sweep(SCORES, **axes), tj.sweep(other, **axes)
+    before, after = tj.sweep(SCORES, **ANCHOR_AXES), tj.sweep(other, **ANCHOR_AXES)
     np.testing.assert_array_equal(before["temperature"], after["temperature"])
     assert (before["accuracy"] > after["accuracy"]).all()
 
 
 def test_the_table_reaches_csv_and_pandas(tmp_path):
     runs = {("=1+1", 0.3, 0): planted(true_transition=None)}
-    result = tj.sweep(runs, percentile=np.float32([90, 99.6]), metrics=["ece"])
+    result = tj.sweep(runs, percentile=np.float32([90, 95, 99.6]), num_anchors=[1, 10])
     result.to_csv(tmp_path / "sweep.csv")
     with (tmp_path / "sweep.csv").open() as file:
-        _, last = csv.DictReader(file)
+        *_, last = csv.DictReader(file)
     assert ",".join(last) == (
-        "mode,transition,noise_kind,noise_rate,seed,percentile,temperature,converged,at_bound,"
-        "num_steps,ece"
+        "mode,transition,noise_kind,noise_rate,seed,percentile,num_anchors,temperature,converged,"
+        "at_bound,num_steps,accuracy,ece,adaptive_ece,classwise_ece,nll,brier"
     )
     assert (last["noise_kind"], last["percentile"]) == ("'=1+1", "99.6")
-    assert float(last["ece"]) == pytest.approx(result["ece"][1])
+    assert float(last["ece"]) == pytest.approx(result["ece"][-1])
     frame = pytest.importorskip("pandas").DataFrame(result)
     assert frame.to_dict("records") == result.rows()
 

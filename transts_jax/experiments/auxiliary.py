@@ -26,7 +26,7 @@ def estimator_config(config: ConfigDict) -> ConfigDict:
     for section in ("model", "train"):
         given = config.estimator[section].items()
         derived[section].update({name: value for name, value in given if value is not None})
-    derived.calibrate = defaults.calibrate
+    derived.calibrate, derived.sweep = defaults.calibrate, defaults.sweep
     derived.record.train_predictions = derived.record.embeddings = False
     return derived
 

@@ -90,7 +90,26 @@ def _calibrate() -> ConfigDict:
     calibrate.transition = placeholder(str)  # An estimator: adds a row METHOD+NAME for each method.
     calibrate.identity_mix = placeholder(float)
     calibrate.solver = "newton"
+    calibrate.example = False  # Trains nothing: takes the workdir's scores, or the built-in ones.
     return calibrate
+
+
+def _sweep() -> ConfigDict:
+    """An ablation beside the results. Setting any axis switches it on."""
+    sweep = ConfigDict()
+    sweep.default_percentiles = False  # For anchors, 11 values of τ that follow the class share.
+    sweep.percentile = ()  # Takes the place of those.
+    sweep.num_anchors = ()
+    sweep.noise_kind = ()
+    sweep.noise_rate = ()
+    sweep.seed = ()
+    sweep.bootstrap = 0  # How many draws of the validation rows.
+    sweep.bootstrap_seed = 0
+    # Anchors train a run for each noise; confident_learning, dual_t and oracle corrupt afresh.
+    sweep.transition = "anchor"
+    sweep.metrics = ()  # Empty means those of the results table.
+    sweep.memory_budget = placeholder(int)  # In bytes.
+    return sweep
 
 
 def default_config() -> ConfigDict:
@@ -104,6 +123,7 @@ def default_config() -> ConfigDict:
     config.loss = _loss()
     config.estimator = _estimator()
     config.calibrate = _calibrate()
+    config.sweep = _sweep()
 
     config.record = record = ConfigDict()
     record.train_predictions = False

@@ -4,8 +4,10 @@ import sys
 from importlib import resources
 from pathlib import Path
 
+from transts_jax.core.progress import say
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.run import calibrate
+from transts_jax.experiments.workdir import Workdir
 from transts_jax.scores import Scores, load_scores
 
 TITLE = "Fashion-MNIST with 40% symmetric label noise"
@@ -17,6 +19,15 @@ def load_example() -> Scores:
     """Returns a small network's scores on Fashion-MNIST, trained with 40% wrong labels."""
     with resources.as_file(resources.files(__package__) / _FILE) as path:
         return load_scores(path)
+
+
+def scores_without_training(workdir: Path) -> tuple[Scores, str]:
+    """Returns the scores that `workdir` holds, or else the example, with a title."""
+    file = Workdir(workdir).scores_file
+    if not file.exists():
+        return load_example(), TITLE
+    say(f"Using {file}")
+    return load_scores(file), workdir.resolve().name
 
 
 def run_demo(workdir: Path | None = None) -> None:

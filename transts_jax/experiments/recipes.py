@@ -64,6 +64,7 @@ def with_variant(config: ConfigDict, variant: str | None) -> ConfigDict:
 def _shrink(config: ConfigDict) -> None:
     """Keeps the data set, noise, loss and calibration, and trains small networks for minutes."""
     defaults = default_config()
+    config.sweep.seed = config.sweep.seed[:1]
     if config.model.name in ("mlp", "cnn"):
         config.train.epochs = max(1, config.train.epochs // 4)
         return

@@ -8,8 +8,11 @@ from transts_jax import report
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
 from transts_jax.experiments.compare import check_options, compare_methods
+from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
+from transts_jax.experiments.training_fields import changes
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.scores import Scores
+from transts_jax.sweeps.sweeping import RunsByNoise
 from transts_jax.training import hosts
 
 
@@ -17,6 +20,7 @@ def train(config: ConfigDict, workdir: Path) -> Scores:
     """Returns the scores in `workdir`, training first if they are missing."""
     # A mistyped option should cost a second, not a training run.
     check_options(config.calibrate)
+    check_sweep(config)
     if scores := hosts.on_first(Workdir(workdir).finished_scores, config):
         say(f"Already trained: {Workdir(workdir).scores_file}")
         return scores
@@ -25,14 +29,40 @@ def train(config: ConfigDict, workdir: Path) -> Scores:
     return train_classifier(config, workdir)
 
 
-def calibrate(scores: Scores, config: ConfigDict, workdir: Path, title: str) -> list[report.Result]:
+def train_for_sweep(config: ConfigDict, workdir: Path, own: Scores) -> RunsByNoise:
+    """Returns the runs that the config's sweep stacks, if any, given its own run's scores."""
+    configs = configs_to_stack(config)
+    if not configs:
+        return {}
+    with needs_extra("train", "A sweep over noise"):
+        from transts_jax.experiments.train import train_shared
+    runs = {}
+    for number, (noise, derived) in enumerate(configs.items(), start=1):
+        say("Run {} of {}: {} noise, rate {:g}, seed {}".format(number, len(configs), *noise))
+        runs[noise] = train_shared(derived, workdir) if changes(config, derived) else own
+    return runs
+
+
+def calibrate(
+    scores: Scores,
+    config: ConfigDict,
+    workdir: Path,
+    title: str,
+    stacked: RunsByNoise | None = None,
+) -> list[report.Result]:
     """Compares the methods, prints the table, and writes it, the report and the calibrators."""
+    check_options(config.calibrate)
+    sweep = run_sweep(scores, config, stacked) if wants_sweep(config) else None
     results = compare_methods(scores, config.calibrate)
     report.print_table(results, title, test_labels_noisy=scores.test_labels_noisy)
     report.write_csv(results, workdir / "results.csv")
     for result in results:
         if result.calibrator:
             result.calibrator.save(workdir / "calibrators" / f"{result.method}.json")
-    report.write_page(results, scores, title, workdir / "report.html")
+    if sweep:
+        report.print_sweep(sweep, results[0].metrics)
+        sweep.to_csv(workdir / "sweep.csv")
+        say(f"Wrote {workdir / 'sweep.csv'}")
+    report.write_page(results, scores, title, workdir / "report.html", sweep)
     say(f"Wrote {workdir / 'results.csv'} and {workdir / 'report.html'}")
     return results

@@ -12,7 +12,7 @@ from transts_jax.core.problems import exit_on_user_error
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import check_field, flatten, load_config
-from transts_jax.experiments.training_fields import default_workdir
+from transts_jax.experiments.training_fields import changes, default_workdir
 from transts_jax.scores import Scores, load_scores
 from transts_jax.training import hosts
 
@@ -25,6 +25,8 @@ def train_main() -> None:
     def main() -> None:
         if FLAGS.config is None:
             raise ValueError("--config is required, for example --config=configs/digits.py")
+        if FLAGS.config.calibrate.example:
+            raise ValueError("This config trains nothing. Run it with calibrate.py.")
         _train(_run_workdir())
 
     _run(main)
@@ -44,11 +46,17 @@ def calibrate_main() -> None:
             run.calibrate(load_scores(FLAGS.scores), config, chosen or Path("runs", name), name)
         elif FLAGS.config is None:
             example.run_demo(chosen)
+        elif config.calibrate.example:
+            _refuse_training_overrides()
+            workdir = _run_workdir()
+            scores, title = example.scores_without_training(workdir)
+            run.calibrate(scores, config, workdir, title)
         else:
             workdir = _run_workdir()
             scores = _train(workdir)
+            stacked = run.train_for_sweep(config, workdir, scores)
             if hosts.is_first():
-                run.calibrate(scores, config, workdir, workdir.resolve().name)
+                run.calibrate(scores, config, workdir, workdir.resolve().name, stacked)
 
     _run(main)
 
@@ -56,6 +64,15 @@ def calibrate_main() -> None:
 def _train(workdir: Path) -> Scores:
     hosts.connect(FLAGS.coordinator, FLAGS.num_processes, FLAGS.process_id)
     return run.train(FLAGS.config, workdir)
+
+
+def _refuse_training_overrides() -> None:
+    original = load_config(config_flags.get_config_filename(FLAGS["config"]))
+    if fields := changes(original, FLAGS.config):
+        raise ValueError(
+            f"This config trains nothing, so {', '.join(fields)} would have no effect. To sweep a "
+            "run of your own, set the sweep fields of a config that trains."
+        )
 
 
 def _run_workdir() -> Path:

@@ -1,6 +1,7 @@
 """Training what a config describes, and writing its scores."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,11 +29,23 @@ from transts_jax.training.loop import Loop
 def train_classifier(config: ConfigDict, workdir: Path) -> Scores:
     """Trains whatever is missing in `workdir`, and returns the scores."""
     devices.announce()
+    return _run(config, _noisy_data(config, workdir), Workdir(workdir))
+
+
+def train_shared(config: ConfigDict, workdir: Path) -> Scores:
+    """Returns the scores of a run that `workdir` needs, from the folder that runs share."""
+    config, folder = copy.deepcopy(config), auxiliary.shared_folder(config, workdir)
+    config.estimator.dir = str(folder)
+    data = _noisy_data(config, workdir)
+    return _run(config, data, Workdir(folder / shared_name(config, data.fingerprint)))
+
+
+def _noisy_data(config: ConfigDict, workdir: Path) -> NoisyData:
     dataset = load_dataset(config)
     probs = _sridn_probs(config, dataset, workdir) if config.noise.kind == "sridn" else None
     data = add_noise_and_split(config, _keys(config)[0], dataset, probs)
     say(data.description)
-    return _run(config, data, Workdir(workdir))
+    return data
 
 
 def _keys(config: ConfigDict) -> Array:

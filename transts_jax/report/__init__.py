@@ -2,6 +2,16 @@
 
 from transts_jax.report.page import write_page
 from transts_jax.report.result import UNCALIBRATED, Result
+from transts_jax.report.sweep import print_sweep
+from transts_jax.report.sweep_figure import plot_sweep
 from transts_jax.report.table import print_table, write_csv
 
-__all__ = ["UNCALIBRATED", "Result", "print_table", "write_csv", "write_page"]
+__all__ = [
+    "UNCALIBRATED",
+    "Result",
+    "plot_sweep",
+    "print_sweep",
+    "print_table",
+    "write_csv",
+    "write_page",
+]

@@ -14,7 +14,10 @@ from matplotlib.axes import Axes
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.report import figures, table
 from transts_jax.report.result import Result
+from transts_jax.report.sweep import setting_axes, sweep_table
+from transts_jax.report.sweep_figure import plot_sweep
 from transts_jax.scores import Scores
+from transts_jax.sweeps import SweepResult
 
 
 class _Picture(NamedTuple):
@@ -64,8 +67,20 @@ def _matrices(results: Sequence[Result], scores: Scores) -> list[_Picture]:
     ]
 
 
-def write_page(results: Sequence[Result], scores: Scores, title: str, path: PathLike) -> None:
-    """Writes the table, a reliability diagram for each method, and the transition matrices."""
+def _sweep_pictures(sweep: SweepResult | None) -> list[_Picture]:
+    if sweep is None or not setting_axes(sweep):
+        return []
+    return [_picture(f"The sweep, in the mode {sweep.mode}", plot_sweep(sweep))]
+
+
+def write_page(
+    results: Sequence[Result],
+    scores: Scores,
+    title: str,
+    path: PathLike,
+    sweep: SweepResult | None = None,
+) -> None:
+    """Writes the table, any sweep, a reliability diagram for each method, and the matrices."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -80,6 +95,8 @@ def write_page(results: Sequence[Result], scores: Scores, title: str, path: Path
         headings=table.HEADINGS,
         rows=[table.display_cells(result) for result in results],
         notes=table.grouped_notes(results),
+        sweep=sweep and sweep_table(sweep, results[0].metrics),
+        sweep_pictures=_sweep_pictures(sweep),
         diagrams=_diagrams(results),
         matrices=_matrices(results, scores),
     )

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rich import box
@@ -37,15 +37,34 @@ _COLUMNS = {
 HEADINGS = ("Method", *(column.heading for column in _COLUMNS.values()))
 
 
+def _column(name: str) -> _Column:
+    other = "Matrix error" if name == "matrix_error" else name
+    return _COLUMNS.get(name, _Column(other, 1, 3))
+
+
+def heading(name: str) -> str:
+    """Returns the heading of a metric or another column of numbers."""
+    return _column(name).heading
+
+
+def scale(name: str) -> int:
+    """Returns 100 for a column that is shown in percent, or else 1."""
+    return _column(name).scale
+
+
+def format_value(name: str, value: float | None, *, signed: bool = False) -> str:
+    """Returns a number as it stands under `heading(name)`. None is blank."""
+    if value is None:
+        return ""
+    return f"{value * scale(name):{'+' if signed else ''}.{_column(name).digits}f}"
+
+
 def display_cells(result: Result) -> list[str]:
     """Returns a row as people read it, under `HEADINGS`. What is undefined is blank."""
     cells = [result.method]
     if not result.metrics:
         return [*cells, "failed", *[""] * (len(_COLUMNS) - 1)]
-    for name, column in _COLUMNS.items():
-        value = result.values.get(name)
-        cells.append("" if value is None else f"{value * column.scale:.{column.digits}f}")
-    return cells
+    return cells + [format_value(name, result.values.get(name)) for name in _COLUMNS]
 
 
 def grouped_notes(results: Sequence[Result]) -> dict[str, str]:
@@ -54,16 +73,21 @@ def grouped_notes(results: Sequence[Result]) -> dict[str, str]:
     return {note: ", ".join(x.method for x in results if note in x.notes) for note in notes}
 
 
+def print_cells(headings: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    """Prints a table of literal text on standard output."""
+    table = Table(title=Text(title), box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), show_edge=False)
+    table.add_column(headings[0], no_wrap=True)
+    for text in headings[1:]:
+        table.add_column(text.replace(" ", "\n", 1), justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(Text, row))
+    # A narrow terminal should wrap the lines rather than cut digits off.
+    Console(width=max(200, 24 * len(headings))).print(table)
+
+
 def print_table(results: Sequence[Result], title: str, *, test_labels_noisy: bool) -> None:
     """Prints the table, then its notes, on standard output."""
-    table = Table(title=Text(title), box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0), show_edge=False)
-    table.add_column(HEADINGS[0], no_wrap=True)
-    for heading in HEADINGS[1:]:
-        table.add_column(heading.replace(" ", "\n", 1), justify="right", no_wrap=True)
-    for result in results:
-        table.add_row(*map(Text, display_cells(result)))
-    # A narrow terminal should wrap the lines rather than cut digits off.
-    Console(width=200).print(table)
+    print_cells(HEADINGS, map(display_cells, results), title)
     notes = [f"{methods}: {note}" for note, methods in grouped_notes(results).items()]
     for note in [NOISY_TEST_LABELS] * test_labels_noisy + notes:
         print(note)

@@ -48,8 +48,7 @@ def sweep_fresh(
             val, matrix = Rows(logits, noisy[rows], None), planted
             if estimator != ORACLE:
                 matrix = ESTIMATORS[estimator](estimator_logits, val.labels, **options).transition
-            true_diagonal = jnp.diag(planted).mean()
-            return fit_and_score(val, run.test, matrix, true_diagonal, identity_mix, plan)
+            return fit_and_score(val, run.test, matrix, jnp.diag(planted), identity_mix, plan)
 
         return map_in_chunks(score, settings, plan.settings_at_once)
 

@@ -48,7 +48,7 @@ def fit_and_score(
         bounds=plan.bounds,
     )
     row = {name: getattr(fit, name) for name in ("temperature", *STATUS)}
-    row["matrix_error"] = jnp.diag(transition).mean() - true_diagonal
+    row["matrix_error"] = jnp.mean(jnp.diag(transition) - true_diagonal)
     if plan.metrics:
         probs = apply_temperature(test.logits, fit.temperature)
         row |= summarise(probs, test.labels, weights=test.weights, metrics=plan.metrics)

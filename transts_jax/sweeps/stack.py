@@ -25,7 +25,7 @@ class Runs(NamedTuple):
 
     Attributes:
         estimator: What the matrix is estimated from, on the validation rows.
-        true_diagonal: The mean diagonal of the true matrix, or NaN.
+        true_diagonal: The diagonal of the true matrix, or NaN.
     """
 
     val: Rows
@@ -42,9 +42,9 @@ def stack_runs(runs: Sequence[Scores], *, clean_labels: bool = False) -> Runs:
         logits if run.val_estimator_logits is None else run.val_estimator_logits
         for run, logits in zip(runs, val_logits, strict=True)
     ]
+    unknown = np.full(runs[0].num_classes, np.nan)
     diagonals = [
-        np.nan if run.true_transition is None else np.diag(run.true_transition).mean()
-        for run in runs
+        unknown if run.true_transition is None else np.diag(run.true_transition) for run in runs
     ]
     return Runs(
         _split(val_logits, val_labels),

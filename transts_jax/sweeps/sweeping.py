@@ -120,7 +120,8 @@ def check_metrics(metrics: Sequence[str] | None, num_classes: int) -> tuple[str,
     """Returns the names of the metrics that a sweep computes."""
     if metrics is None:
         return DEFAULT_METRICS
-    return () if metrics in ((), []) else choose_metrics(metrics, num_classes)
+    fit_only = isinstance(metrics, list | tuple) and not metrics
+    return () if fit_only else choose_metrics(metrics, num_classes)
 
 
 def check_memory_budget(budget: Any) -> int:
@@ -129,7 +130,7 @@ def check_memory_budget(budget: Any) -> int:
         return chunks.MEMORY_BUDGET
     if not isinstance(budget, numbers.Real) or not 1 <= float(budget) < math.inf:
         raise ValueError(f"memory_budget must be a number of bytes, from 1 up, not {budget!r}.")
-    return math.floor(budget)
+    return int(float(budget))
 
 
 def _check_runs(scores: Any) -> tuple[list[Scores], Axes]:
@@ -215,7 +216,7 @@ def _fresh(
     if scores.val_clean_labels is None:
         raise ValueError("Fresh corruption needs val_clean_labels, and the scores have none.")
     runs = stack_runs([scores], clean_labels=True)
-    filled = {"noise_kind": ["symmetric"], "seed": [0]} | axes
+    filled: Axes = {"noise_kind": ["symmetric"], "seed": [0], **axes}
     samples, settings = _grid(filled, ("bootstrap", "percentile")), _grid(filled, NOISE_AXES)
     kinds = kind_indices(settings["noise_kind"].tolist(), scores.num_classes, classes)
     noise = np.array(kinds, np.int32), _traced(settings, "noise_rate"), _traced(settings, "seed")

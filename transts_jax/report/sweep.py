@@ -1,0 +1,116 @@
+"""A sweep as people read it: averaged over its repeats, with no setting marked as best."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transts_jax.report import table
+from transts_jax.sweeps import SweepResult
+from transts_jax.sweeps.result import PUBLISHED
+from transts_jax.sweeps.setting import STATUS
+
+AXIS_HEADINGS = {
+    "noise_kind": "Noise",
+    "noise_rate": "Noise rate",
+    "percentile": "τ",
+    "num_anchors": "Anchors",
+}
+_REPEATS = {"seed": "seeds", "bootstrap": "draws of the validation rows"}
+_NOT_FOR_CHOOSING = (
+    "The test labels only score this sweep. A setting chosen by these figures is tuned on them."
+)
+
+
+class SweepTable(NamedTuple):
+    """A sweep's table, as text."""
+
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+
+
+def describe_mode(sweep: SweepResult) -> str:
+    """Says which mode the sweep used, and where its matrix came from."""
+    if sweep.mode == PUBLISHED:
+        stacked = ", with a network trained under each noise" if "noise_kind" in sweep else ""
+        return f"Published TransTS: the matrix comes from anchors{stacked}."
+    source = sweep["transition"][0]
+    matrix = "is the planted one: an oracle" if source == "oracle" else f"comes from {source}"
+    return (
+        "Fresh corruption, not published TransTS: one model's clean validation labels are "
+        f"corrupted anew, and the matrix {matrix}."
+    )
+
+
+def setting_axes(sweep: SweepResult) -> list[str]:
+    """Returns the axes that are not repeats of one setting."""
+    return [axis for axis in sweep.axes if axis not in _REPEATS]
+
+
+def group_repeats(sweep: SweepResult) -> dict[tuple[Any, ...], list[int]]:
+    """Returns the rows of each setting, by its values on `setting_axes`."""
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    axes = setting_axes(sweep)
+    for index, row in enumerate(sweep.rows()):
+        groups.setdefault(tuple(row[axis] for axis in axes), []).append(index)
+    return groups
+
+
+def measures(sweep: SweepResult) -> list[str]:
+    """Returns the columns that hold outcomes, with the matrix error first as in the paper."""
+    names = [name for name in sweep if name not in ("mode", "transition", *sweep.axes, *STATUS)]
+    return sorted(names, key=lambda name: {"matrix_error": 0, "ece": 1}.get(name, 2))
+
+
+def label(axis: str, value: Any) -> str:
+    """Returns a value of an axis as text."""
+    if axis in ("noise_rate", "percentile"):
+        return f"{value * (100 if axis == 'noise_rate' else 1):.7g}%"
+    return str(value)
+
+
+def _cell(name: str, values: NDArray[Any]) -> str:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return ""
+    mean = table.format_value(name, known.mean(), signed=name == "matrix_error")
+    return mean if len(known) == 1 else f"{mean} ± {table.format_value(name, known.std(ddof=1))}"
+
+
+def sweep_table(sweep: SweepResult, uncalibrated: Mapping[str, float]) -> SweepTable:
+    """Lays a sweep out with a row for each setting, or as the paper's Table 8 if τ is alone."""
+    axes, names = setting_axes(sweep), measures(sweep)
+    headings = [*(AXIS_HEADINGS[axis] for axis in axes), *map(table.heading, names)]
+    rows = [
+        [*map(label, axes, values), *(_cell(name, sweep[name][members]) for name in names)]
+        for values, members in group_repeats(sweep).items()
+    ]
+    if sweep.axes == ("percentile",):
+        before = [table.format_value(name, uncalibrated.get(name)) for name in names]
+        headings, *rows = map(list, zip(headings, ["Uncalibrated", *before], *rows, strict=True))
+    return SweepTable(describe_mode(sweep), headings, rows, _notes(sweep))
+
+
+def _notes(sweep: SweepResult) -> list[str]:
+    notes = [_NOT_FOR_CHOOSING]
+    if "matrix_error" in sweep:
+        notes.append("Matrix error is the mean diagonal of the estimate less that of the truth.")
+    repeats = [what for axis, what in _REPEATS.items() if len(set(sweep.get(axis, ()))) > 1]
+    if repeats:
+        notes.append(f"Cells are the mean ± the standard deviation over {' and '.join(repeats)}.")
+    troubles = {"ended on a bound": sweep["at_bound"], "did not converge": ~sweep["converged"]}
+    for what, marked in troubles.items():
+        if marked.any():
+            notes.append(f"{marked.sum()} of {len(marked)} fits {what}; sweep.csv says which.")
+    return notes
+
+
+def print_sweep(sweep: SweepResult, uncalibrated: Mapping[str, float]) -> None:
+    """Prints the mode, the table and its notes on standard output."""
+    title, headings, rows, notes = sweep_table(sweep, uncalibrated)
+    print(f"\n{title}")
+    table.print_cells(headings, rows)
+    print(*notes, sep="\n")

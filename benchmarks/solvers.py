@@ -8,27 +8,17 @@ import sys
 import time
 
 import jax
-import numpy as np
+from planted import planted
 
 import transts_jax as tj
 
-NUM_ROWS, NUM_CLASSES, NOISE_RATE = 5000, 100, 0.4
+NUM_ROWS, NUM_CLASSES = 5000, 100
 REPEATS = 7
 TARGET = 20
 
 
-def planted_problem():
-    """Returns over-confident logits, an estimator's logits and noisy labels."""
-    rng = np.random.default_rng(0)
-    true_logits = rng.normal(0, 6, (NUM_ROWS, NUM_CLASSES))
-    probs = np.asarray(jax.nn.softmax(true_logits))
-    noisy_logits = np.log((1 - NOISE_RATE) * probs + NOISE_RATE * (1 - probs) / (NUM_CLASSES - 1))
-    labels = np.argmax(noisy_logits + rng.gumbel(size=probs.shape), axis=1)
-    return (2 * true_logits).astype(np.float32), noisy_logits.astype(np.float32), labels
-
-
 def main():
-    logits, estimator_logits, labels = planted_problem()
+    logits, estimator_logits, labels = planted(NUM_ROWS, NUM_CLASSES)[:3]
     fits, warm = {}, {}
     print(f"{NUM_ROWS} × {NUM_CLASSES} logits on {jax.devices()[0].device_kind}")
     for solver in ("newton", "grid"):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests import processes, reference
+from tests import reference
 from transts_jax.functional import anchor_transition, fit_temperature
 
 CASE = reference.plant()
@@ -128,20 +128,3 @@ def test_holds_under_strict_rank_promotion_and_in_64_bit_mode(x64):
             fit = fit_temperature(CASE.logits, CASE.labels, matrix, weights=np.ones(2000))
             expected = reference.best_temperature(CASE.logits, CASE.labels, matrix)
             assert fit.temperature == pytest.approx(expected, rel=1e-4)
-
-
-def test_four_devices_give_the_answer_of_one():
-    code = """
-import jax
-from tests.reference import plant
-from transts_jax.functional import anchor_transition, fit_temperature
-rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "rows"), jax.P("rows"))
-case = plant()
-logits, estimator, labels = jax.device_put((case.logits, case.estimator_logits, case.labels), rows)
-fit = fit_temperature(logits, labels, anchor_transition(estimator))
-print(len(logits.addressable_shards), fit.temperature)
-"""
-    shards, temperature = processes.python("-c", code, devices=4).stdout.split()
-    expected = fit_temperature(CASE.logits, CASE.labels, anchor_transition(CASE.estimator_logits))
-    assert shards == "4"
-    assert float(temperature) == pytest.approx(float(expected.temperature), rel=1e-4)

@@ -5,6 +5,9 @@ import pytest
 from scipy import special
 
 from tests import reference
+from transts_jax.core.likelihood import label_rows, mean_nll
+from transts_jax.core.likelihood_probe import nll_probe
+from transts_jax.core.temperature_search import derivatives
 from transts_jax.functional import apply_temperature, nll
 
 CASE = reference.plant(200, 4)
@@ -59,3 +62,16 @@ def test_labels_of_the_wrong_shape_do_not_broadcast():
 def test_a_high_temperature_does_not_round_the_top_class_away():
     logits = np.array([[0.0, 1e-6, -1.0]], np.float32)
     assert apply_temperature(logits, 100.0).argmax() == 1
+
+
+@pytest.mark.parametrize("num_classes", [4, 300])
+@pytest.mark.parametrize("noise", ["none", "dense", "sparse"])
+def test_the_closed_form_derivatives_are_those_of_the_nll(num_classes, noise):
+    case, identity = reference.plant(200, num_classes), np.eye(num_classes)
+    sparse = 0.7 * identity + 0.3 * np.roll(identity, 1, axis=1)
+    transition = {"none": None, "dense": case.transition, "sparse": sparse}[noise]
+    rows = label_rows(case.logits, case.labels, transition, np.arange(200) % 3)
+    positions = jnp.array([-3.0, 0.5, 4.0])
+    expected = jax.vmap(lambda x: derivatives(lambda rate: mean_nll(rows, rate), x, 2))
+    found = jax.jit(nll_probe(rows), static_argnums=1)(positions, 2)
+    np.testing.assert_allclose(found, jax.jit(expected)(positions), rtol=1e-3, atol=1e-5)

@@ -1,10 +1,13 @@
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy import special
 
 from tests import reference
 from transts_jax.functional import anchor_transition
-from transts_jax.transition.anchors import anchor_estimate
+from transts_jax.transition.anchors import anchor_estimate, anchor_ranks
 
 LOGITS = np.random.default_rng(0).normal(0, 2, (1001, 4)).astype(np.float32)
 
@@ -51,3 +54,10 @@ def test_weight_zero_drops_the_row(percentile):
     kept = np.arange(1001) % 3 > 0
     masked = anchor_transition(np.where(kept[:, None], LOGITS, np.nan), percentile, weights=kept)
     np.testing.assert_allclose(masked, anchor_transition(LOGITS[kept], percentile), atol=1e-6)
+
+
+@pytest.mark.parametrize("percentile", ["50", "94", "99.6", "99.96", "100"])
+@pytest.mark.parametrize("num_rows", [501, 25_000, 25_001, 2_000_000_001])
+def test_the_first_rank_is_exact_for_any_number_of_rows(percentile, num_rows):
+    ranks, _ = anchor_ranks(np.int32([num_rows, 0]), float(percentile), 1)
+    assert ranks[0, 0] == num_rows - math.ceil(Fraction(percentile) * (num_rows - 1) / 100)

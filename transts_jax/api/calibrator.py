@@ -1,6 +1,7 @@
 """A fitted calibrator."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,7 +12,8 @@ from scipy.special import log_softmax
 from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike
-from transts_jax.scores.checks import Floats
+from transts_jax.scores.blocks import read_blocks
+from transts_jax.scores.checks import Floats, as_score_table
 from transts_jax.scores.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
 
 
@@ -66,7 +68,9 @@ class Calibrator:
         Raises:
             TypeError: If the calibrator maps the top label alone. Use `predict_top` then.
         """
-        calibrated = self._apply(self._checked_input(scores, logits, probs))
+        (calibrated,) = self._map_rows(
+            lambda checked: (self._apply(checked),), scores, logits, probs
+        )
         if calibrated.ndim == 1:
             raise TypeError(
                 f"This {self.method!r} calibrator maps the confidence of the top label alone, so "
@@ -83,12 +87,8 @@ class Calibrator:
         probs: ArrayLike | None = None,
     ) -> tuple[NDArray[np.intp], Floats]:
         """Returns each row's predicted class index and its calibrated confidence."""
-        checked = self._checked_input(scores, logits, probs)
-        calibrated = self._apply(checked)
-        # A confidence may fall below 1 / K, so the class is never derived from it.
-        if calibrated.ndim == 1:
-            return checked.argmax(axis=1), calibrated
-        return calibrated.argmax(axis=1), calibrated.max(axis=1)
+        classes, confidence = self._map_rows(self._top_label, scores, logits, probs)
+        return classes, confidence
 
     def save(self, path: PathLike) -> None:
         """Writes the calibrator as JSON, atomically."""
@@ -97,7 +97,40 @@ class Calibrator:
     def _apply(self, checked: Any) -> Floats:
         return np.array(METHODS[self.method].apply(self.params, checked))
 
-    def _checked_input(self, positional: Any, logits: Any, probs: Any) -> Any:
+    def _top_label(self, checked: Floats) -> tuple[NDArray[np.intp], Floats]:
+        calibrated = self._apply(checked)
+        # A confidence may fall below 1 / K, so the class is never derived from it.
+        if calibrated.ndim == 1:
+            return checked.argmax(axis=1), calibrated
+        return calibrated.argmax(axis=1), calibrated.max(axis=1)
+
+    def _map_rows(
+        self,
+        function: Callable[[Floats], tuple[Any, ...]],
+        positional: Any,
+        logits: Any,
+        probs: Any,
+    ) -> tuple[Any, ...]:
+        """Applies a function block by block, so that only its results are held whole."""
+        kind, values = self._pick_scores(positional, logits, probs)
+        table = as_score_table(values, kind, convert=False)
+        if (found := max(table.shape[1], 2)) != self.num_classes:
+            hint = " One row needs shape (1, classes)." if np.ndim(values) == 1 else ""
+            raise ValueError(
+                f"{kind} has {found} classes, but the calibrator was fitted on "
+                f"{self.num_classes}.{hint}"
+            )
+        results: tuple[Any, ...] = ()
+        for place, block in read_blocks(table, kind, self._checked_input):
+            parts = function(block)
+            results = results or tuple(
+                np.empty_like(x, shape=(len(table), *x.shape[1:])) for x in parts
+            )
+            for result, part in zip(results, parts, strict=True):
+                result[place] = part
+        return results
+
+    def _pick_scores(self, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
         if positional is not None:
             if self.kind == "probs":
                 raise TypeError(
@@ -107,15 +140,11 @@ class Calibrator:
             if logits is not None:
                 raise TypeError("logits was given twice.")
             logits = positional
-        kind, values = pick_kind(logits, probs)
+        return pick_kind(logits, probs)
+
+    def _checked_input(self, values: Any, kind: Any) -> Floats:
         method = METHODS[self.method]
         checked = (TO_PROBS if method.reads_probs else TO_LOGITS)[kind](values, kind)
-        if checked.shape[1] != self.num_classes:
-            hint = " One row needs shape (1, classes)." if np.ndim(values) == 1 else ""
-            raise ValueError(
-                f"{kind} has {checked.shape[1]} classes, but the calibrator was fitted on "
-                f"{self.num_classes}.{hint}"
-            )
         if kind != self.kind and not method.shift_invariant:
             if kind == "probs":
                 raise TypeError(

@@ -33,9 +33,8 @@ def _classes(marked: NDArray[np.bool_], class_names: Sequence[str] | None) -> st
     return f"class {listed}" if len(names) == 1 else f"classes {listed}"
 
 
-def about_data(logits: Floats, kind: Kind, rows: Rows) -> Iterator[str]:
-    """Doubts that the scores and labels raise by themselves."""
-    sample = logits[:256]
+def about_data(sample: Floats, kind: Kind, rows: Rows, all_predicted: bool) -> Iterator[str]:
+    """Doubts that the scores and labels raise by themselves. `sample` is the first logits."""
     if kind == "logits" and sample.min() >= 0 and np.allclose(sample.sum(axis=1), 1, atol=1e-2):
         yield "The logits look like probabilities: their rows sum to 1. If they are, pass probs=."
     if (absent := np.bincount(rows.labels, minlength=rows.num_classes) == 0).any():
@@ -43,7 +42,7 @@ def about_data(logits: Floats, kind: Kind, rows: Rows) -> Iterator[str]:
             f"No row is labelled as {_classes(absent, rows.class_names)}. Check that the labels "
             "count from 0 and follow the columns, or add rows of every class."
         )
-    if all((part.argmax(axis=1) == rows.labels[: len(part)]).all() for part in (sample, logits)):
+    if all_predicted:
         yield (
             "Every label equals the top prediction, so nothing limits the confidence. Pass the "
             "given labels rather than the predictions, on rows that the model was not trained on."

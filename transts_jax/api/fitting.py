@@ -8,19 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax.api import doubts
+from transts_jax.api.blocked import BlockedScores, suits_blocks
 from transts_jax.api.calibrator import Calibrator
-from transts_jax.api.estimation import mix_with_identity, run_estimator
+from transts_jax.api.estimation import mix_with_identity
 from transts_jax.api.options import split_options
 from transts_jax.api.storage import to_plain
+from transts_jax.api.whole import WholeScores
 from transts_jax.calibrators import METHODS
-from transts_jax.scores.checks import Floats, as_score_table, check_transition
+from transts_jax.scores.checks import Floats, as_score_table, check_num_rows, check_transition
 from transts_jax.scores.conversion import (
-    TO_LOGITS,
-    TO_PROBS,
-    Rows,
     check_rows,
-    choose_zero_gap,
-    fill_zeros,
     pick_kind,
 )
 from transts_jax.transition import ESTIMATORS
@@ -69,12 +66,8 @@ def fit(
     """
     chosen = METHODS[method]
     kind, values = pick_kind(logits, probs)
-    table = as_score_table(values, kind)
+    table = as_score_table(values, kind, convert=False)
     rows = check_rows(table, kind, labels, weights, class_names)
-    scores = rows.select(table, kind, TO_LOGITS[kind])
-    zero_gap = choose_zero_gap(scores)
-    if zero_gap is not None:
-        scores = fill_zeros(scores, zero_gap)
 
     if transition is None:
         transition = chosen.default_estimator
@@ -89,12 +82,16 @@ def fit(
         options, rows.num_classes, what, chosen.fit, estimator
     )
 
-    on_device = jax.device_put(scores)
+    hold: Any = BlockedScores if suits_blocks(table, chosen, estimator) else WholeScores
+    scores = hold(table, kind, kind, rows)
     matrix = support = None
-    diagnostics: dict[str, Any] = {"num_rows": len(scores)}
+    diagnostics: dict[str, Any] = {"num_rows": len(rows.labels)}
     if estimator is not None:
-        source = on_device if estimator_logits is None else _estimator_input(estimator_logits, rows)
-        matrix, support = run_estimator(estimator, source, rows, estimator_options)
+        source = scores
+        if estimator_logits is not None:
+            other = _estimator_table(estimator_logits, len(table), rows.num_classes)
+            source = hold(other, "logits", "estimator_logits", rows)
+        matrix, support = source.estimate(estimator, estimator_options)
         diagnostics |= {"estimator": estimator_name, "support": support}
     elif transition is not None:
         matrix = check_transition(transition, rows.num_classes)
@@ -103,10 +100,9 @@ def fit(
 
     # The identity means clean labels, for which the solvers have a shorter way.
     noise = None if matrix is None or np.array_equal(matrix, np.eye(len(matrix))) else matrix
-    inputs = rows.select(table, kind, TO_PROBS[kind]) if chosen.reads_probs else on_device
-    fitted = chosen.fit(inputs, rows.labels, noise, weights=rows.weights, **method_options)
-    params, status = jax.device_get(fitted)
-    params = {"transition": matrix, "zero_gap": None if chosen.reads_probs else zero_gap, **params}
+    params, status = jax.device_get(scores.fit(chosen, noise, method_options))
+    zero_gap = None if chosen.reads_probs else scores.zero_gap
+    params = {"transition": matrix, "zero_gap": zero_gap, **params}
     calibrator = Calibrator(
         method=method,
         num_classes=rows.num_classes,
@@ -116,7 +112,7 @@ def fit(
         diagnostics=to_plain({**diagnostics, **status}),
     )
     found = calibrator.diagnostics["warnings"] = [
-        *doubts.about_data(scores, kind, rows),
+        *doubts.about_data(scores.sample, kind, rows, scores.predicts_every_label()),
         *(() if matrix is None else doubts.about_transition(matrix, support, rows.class_names)),
         *doubts.about_solver(calibrator.temperature, status, noise_aware=noise is not None),
     ]
@@ -124,8 +120,9 @@ def fit(
     return calibrator
 
 
-def _estimator_input(estimator_logits: ArrayLike, rows: Rows) -> Floats:
-    logits = rows.select(estimator_logits, "estimator_logits", TO_LOGITS["logits"])
-    if logits.shape[1] != rows.num_classes:
-        raise ValueError(f"estimator_logits has {logits.shape[1]} classes, not {rows.num_classes}.")
-    return logits
+def _estimator_table(estimator_logits: ArrayLike, num_rows: int, num_classes: int) -> Floats:
+    table = as_score_table(estimator_logits, "estimator_logits", convert=False)
+    check_num_rows(table, "estimator_logits", num_rows, "labels")
+    if (found := max(table.shape[1], 2)) != num_classes:
+        raise ValueError(f"estimator_logits has {found} classes, not {num_classes}.")
+    return table

@@ -9,11 +9,17 @@ from jaxtyping import Array
 from transts_jax.calibrators.method import Fitted, Method
 from transts_jax.calibrators.temperature import apply_fitted_temperature, as_fitted
 from transts_jax.core.binning import NUM_BINS, bin_sums, bins_between, equal_mass_edges
-from transts_jax.core.likelihood import logit_gaps, mean_nll, with_chances
+from transts_jax.core.likelihood import logit_gaps, with_chances
+from transts_jax.core.likelihood_probe import nll_probe
 from transts_jax.core.rows import blank_rows, row_weights
 from transts_jax.core.softmax import top_log_odds
 from transts_jax.core.targets import clean_correctness, clean_targets, mean_brier
-from transts_jax.core.temperature_search import PAPER_BOUNDS, newton_search, shrinking_search
+from transts_jax.core.temperature_search import (
+    PAPER_BOUNDS,
+    newton_by_probing,
+    newton_search,
+    shrinking_search,
+)
 
 
 @functools.partial(jax.jit, static_argnames="bounds")
@@ -51,8 +57,8 @@ def fit_tva(
     matrix = jnp.eye(logits.shape[1]) if transition is None else transition
     agreement = jnp.asarray(matrix, jnp.float32).T[top]
     chances = jnp.where((labels == top)[:, None], agreement, 1 - agreement)
-    loss = functools.partial(mean_nll, with_chances(logit_gaps(logits), chances, weights))
-    return as_fitted(newton_search(loss, bounds, convex=False))
+    probe = nll_probe(with_chances(logit_gaps(logits), chances, weights))
+    return as_fitted(newton_by_probing(probe, bounds, convex=False))
 
 
 @functools.partial(jax.jit, static_argnames=("bounds", "num_bins"))

@@ -9,9 +9,14 @@ from jaxtyping import Array, Float
 
 from transts_jax.calibrators.method import Fitted, Method
 from transts_jax.calibrators.temperature import apply_fitted_temperature, as_fitted
-from transts_jax.core.likelihood import label_rows, mean_nll, with_chances
+from transts_jax.core.likelihood import label_rows, with_chances
+from transts_jax.core.likelihood_probe import nll_probe
 from transts_jax.core.rows import blank_rows, row_weights
-from transts_jax.core.temperature_search import PAPER_BOUNDS, TemperatureFit, newton_search
+from transts_jax.core.temperature_search import (
+    PAPER_BOUNDS,
+    TemperatureFit,
+    newton_by_probing,
+)
 
 _MAX_ROUNDS = 40
 _TOLERANCE = 3e-4
@@ -47,8 +52,8 @@ def fit_sctl(
     labelled = jnp.zeros(logits.shape[1], jnp.float32).at[labels].add(shares) > 0
 
     def solve(chances: Array, shares: Array) -> TemperatureFit:
-        loss = functools.partial(mean_nll, with_chances(rows.gaps, chances, shares))
-        return newton_search(loss, bounds, convex=transition is None)
+        probe = nll_probe(with_chances(rows.gaps, chances, shares))
+        return newton_by_probing(probe, bounds, convex=transition is None)
 
     def next_round(
         carry: tuple[TemperatureFit, Array, Array],

@@ -1,22 +1,29 @@
 """Temperature scaling (Guo et al., 2017). Through a transition matrix, it is TransTS."""
 
 import functools
+from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.calibrators.method import Fitted, Method, Params
 from transts_jax.core.likelihood import label_rows, mean_nll
+from transts_jax.core.likelihood_probe import nll_probe
+from transts_jax.core.sharding import AxisName, on_any_mesh
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.core.temperature_search import (
     PAPER_BOUNDS,
     TemperatureFit,
+    derivatives,
     grid_search,
-    newton_search,
+    newton_by_probing,
 )
 
 
-@functools.partial(jax.jit, static_argnames=("solver", "bounds"))
+@functools.partial(jax.jit, static_argnames=("solver", "bounds", "axis_name"))
+@on_any_mesh
 def fit_temperature(
     logits: ArrayLike,
     labels: ArrayLike,
@@ -25,8 +32,12 @@ def fit_temperature(
     weights: ArrayLike | None = None,
     solver: str = "newton",
     bounds: tuple[float, float] = PAPER_BOUNDS,
+    axis_name: AxisName = None,
 ) -> TemperatureFit:
     """Finds the temperature that minimises `nll`.
+
+    The temperature and the loss are differentiable in the logits, the matrix and the weights, by
+    the implicit function theorem. On a bound, the temperature's derivative is 0.
 
     Args:
         logits: Held-out logits, shape (N, K).
@@ -35,6 +46,7 @@ def fit_temperature(
         weights: Shape (N,). A row of weight 0 is ignored.
         solver: "newton", or "grid" for the paper's search in steps of 0.1.
         bounds: The lowest and highest temperature.
+        axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided.
 
     Example:
         >>> import jax.numpy as jnp
@@ -42,12 +54,47 @@ def fit_temperature(
         >>> round(float(fit_temperature(logits, jnp.array([0, 0, 0, 1])).temperature), 3)
         2.0
     """
-    loss = functools.partial(mean_nll, label_rows(logits, labels, transition, weights))
+    check_solver(solver)
+    data = logits, labels, transition, weights
+    rows = label_rows(*lax.stop_gradient(data))
     if solver == "grid":
-        return grid_search(loss, bounds)
-    if solver == "newton":
-        return newton_search(loss, bounds, convex=transition is None)
-    raise ValueError(f"Unknown solver {solver!r}. Choose from: newton, grid.")
+        fit = grid_search(functools.partial(mean_nll, rows, axis_name=axis_name), bounds)
+    else:
+        fit = newton_by_probing(nll_probe(rows, axis_name), bounds, convex=transition is None)
+    temperature, value = _at_minimum(fit.temperature, fit.loss, fit.at_bound, data, axis_name)
+    return fit._replace(temperature=temperature, loss=value)
+
+
+def check_solver(solver: str) -> None:
+    """Raises unless the solver is known."""
+    if solver not in ("newton", "grid"):
+        raise ValueError(f"Unknown solver {solver!r}. Choose from: newton, grid.")
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
+def _at_minimum(
+    temperature: Array, loss: Array, at_bound: Array, data: tuple[Any, ...], axis_name: AxisName
+) -> tuple[Array, Array]:
+    """Ties a minimum to its data, at no cost unless it is differentiated."""
+    return temperature, loss
+
+
+@_at_minimum.defjvp
+def _follow_minimum(axis_name: AxisName, inputs: Any, tangents: Any) -> Any:
+    """The minimum moves so that the slope stays 0."""
+    temperature, loss, at_bound, data = inputs
+    temperature, loss = _at_minimum(temperature, loss, at_bound, data, axis_name)
+
+    def local_shape(data: tuple[Any, ...]) -> tuple[Array, ...]:
+        loss = functools.partial(mean_nll, label_rows(*data), axis_name=axis_name)
+        return derivatives(loss, jnp.log(temperature), 2)
+
+    (_, _, curvature), (loss_change, slope_change, _) = jax.jvp(
+        local_shape, (data,), (tangents[3],)
+    )
+    free = ~at_bound & (curvature > 0)
+    response = jnp.where(free, -temperature / jnp.where(free, curvature, 1), 0)
+    return (temperature, loss), (response * slope_change, loss_change)
 
 
 def starting_temperature(
@@ -55,7 +102,7 @@ def starting_temperature(
 ) -> Array:
     """Where a richer map starts its search, whatever the scale of the logits."""
     fit = fit_temperature(logits, labels, transition, weights=weights, bounds=(0.1, 1e6))
-    return fit.temperature
+    return lax.stop_gradient(fit.temperature)
 
 
 def as_fitted(fit: TemperatureFit) -> Fitted:

@@ -1,5 +1,6 @@
 """The negative log-likelihood of noisy labels: the one place where noise enters a fit."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from transts_jax.core.rows import blank_masked, weighted_mean
+from transts_jax.core.sharding import AxisName, on_any_mesh
 
 # Stands in for a logit of -inf. Its square is still finite, as second derivatives need.
 _LOWEST_GAP = -1e15
@@ -80,12 +82,15 @@ def row_nll(rows: LabelledRows, inverse_temperature: ArrayLike) -> Float[Array, 
     return losses - jnp.log(terms.sum(axis=1))
 
 
-def mean_nll(rows: LabelledRows, inverse_temperature: ArrayLike) -> Float[Array, ""]:
+def mean_nll(
+    rows: LabelledRows, inverse_temperature: ArrayLike, axis_name: AxisName = None
+) -> Float[Array, ""]:
     """Returns the weighted mean of `row_nll`."""
-    return weighted_mean(row_nll(rows, inverse_temperature), rows.weights)
+    return weighted_mean(row_nll(rows, inverse_temperature), rows.weights, axis_name)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="axis_name")
+@on_any_mesh
 def nll(
     logits: ArrayLike,
     labels: ArrayLike,
@@ -93,6 +98,7 @@ def nll(
     transition: ArrayLike | None = None,
     *,
     weights: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> Float[Array, ""]:
     """Mean negative log-likelihood of the labels, seen through a transition matrix.
 
@@ -105,6 +111,7 @@ def nll(
         temperature: A positive scalar.
         transition: Shape (K, K), with true classes in rows. None means clean labels.
         weights: Shape (N,). A row of weight 0 is ignored.
+        axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided.
 
     Example:
         >>> transition = jnp.array([[0.8, 0.2], [0.4, 0.6]])
@@ -112,4 +119,4 @@ def nll(
         0.6
     """
     rows = label_rows(logits, labels, transition, weights)
-    return mean_nll(rows, 1 / jnp.asarray(temperature, jnp.float32))
+    return mean_nll(rows, 1 / jnp.asarray(temperature, jnp.float32), axis_name)

@@ -1,7 +1,10 @@
 """The one masking rule: a row of weight 0 counts as absent, whatever it holds."""
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike, Float
+
+from transts_jax.core.sharding import AxisName
 
 
 def row_weights(weights: ArrayLike | None, num_rows: int) -> Float[Array, " n"]:
@@ -18,13 +21,18 @@ def blank_masked(values: ArrayLike, weights: ArrayLike | None) -> Array:
     return jnp.where(kept, values, jnp.zeros((), values.dtype))
 
 
-def weighted_mean(values: Array, weights: ArrayLike | None) -> Array:
-    """Averages over the first axis."""
+def weighted_mean(values: Array, weights: ArrayLike | None, axis_name: AxisName = None) -> Array:
+    """Averages over the first axis, and over the devices of `axis_name`."""
     if weights is None:
-        return values.mean(axis=0)
-    shares = jnp.asarray(weights, jnp.float32) / jnp.sum(weights, dtype=jnp.float32)
+        mean = values.mean(axis=0)
+        return mean if axis_name is None else lax.pmean(mean, axis_name)
+
+    def total(part: Array) -> Array:
+        return part if axis_name is None else lax.psum(part, axis_name)
+
+    shares = jnp.asarray(weights, jnp.float32) / total(jnp.sum(weights, dtype=jnp.float32))
     shares = jnp.expand_dims(shares, range(1, values.ndim))
-    return jnp.sum(shares * blank_masked(values, weights), axis=0)
+    return total(jnp.sum(shares * blank_masked(values, weights), axis=0))
 
 
 def effective_count(weights: ArrayLike | None, num_rows: int) -> Float[Array, ""]:

@@ -1,5 +1,6 @@
 """Minimising a loss over the temperature: on a grid, by Newton steps, or by shrinking scans."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,9 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
+from numpy.typing import NDArray
 
 # A loss as a function of the inverse temperature.
 Loss = Callable[[Array], Array]
+# From one position or a vector of them, and an order, to a loss's `derivatives` there.
+Probe = Callable[[Array, int], tuple[Array, ...]]
 
 PAPER_BOUNDS = (0.1, 100.0)
 _GRID_STEP = 0.1
@@ -41,15 +45,32 @@ class TemperatureFit(NamedTuple):
     num_steps: Int[Array, ""]
 
 
-def grid_search(loss: Loss, bounds: tuple[float, float]) -> TemperatureFit:
-    """Tries every temperature from the lower bound up, in steps of 0.1; the first minimum wins."""
+def paper_grid(bounds: tuple[float, float]) -> NDArray[np.float32]:
+    """Returns the temperatures from the lower bound up, in steps of 0.1."""
     count = math.floor((bounds[1] - bounds[0]) / _GRID_STEP + 1e-6) + 1
-    grid = jnp.asarray(bounds[0] + _GRID_STEP * np.arange(count), jnp.float32)
-    losses = lax.map(loss, 1 / grid, batch_size=_GRID_CHUNK)
-    best = jnp.argmin(losses)
-    at_bound = (best == 0) | (best == count - 1)
+    return (bounds[0] + _GRID_STEP * np.arange(count)).astype(np.float32)
+
+
+def best_on_grid(losses: Array, bounds: tuple[float, float]) -> TemperatureFit:
+    """Picks the first minimum, given the loss at each point of `paper_grid`."""
+    grid, best = jnp.asarray(paper_grid(bounds)), jnp.argmin(losses)
+    at_bound = (best == 0) | (best == len(grid) - 1)
     converged = jnp.isfinite(losses[best])
-    return TemperatureFit(grid[best], losses[best], converged, at_bound, jnp.int32(count))
+    return TemperatureFit(grid[best], losses[best], converged, at_bound, jnp.int32(len(grid)))
+
+
+def grid_search(loss: Loss, bounds: tuple[float, float]) -> TemperatureFit:
+    """Tries every temperature of `paper_grid`."""
+    return best_on_grid(lax.map(loss, 1 / paper_grid(bounds), batch_size=_GRID_CHUNK), bounds)
+
+
+def derivatives(loss: Loss, position: Array, order: int) -> tuple[Array, ...]:
+    """Returns the loss and its derivatives up to `order`, in the log of the temperature."""
+    if order == 0:
+        return (loss(jnp.exp(-position)),)
+    lower = functools.partial(derivatives, loss, order=order - 1)
+    values, slopes = jax.jvp(lower, (position,), (jnp.ones_like(position),))
+    return (*values, slopes[-1])
 
 
 class _Point(NamedTuple):
@@ -60,6 +81,7 @@ class _Point(NamedTuple):
     high: Array
     last_move: Array
     earlier_move: Array
+    error: Array
     loss: Array
     num_steps: Array
 
@@ -73,59 +95,74 @@ def newton_search(loss: Loss, bounds: tuple[float, float], *, convex: bool) -> T
         convex: Whether the loss is known to have one basin. If not, a coarse scan finds the
             basins first, and the deepest few are each refined.
     """
-    ends = jnp.log(jnp.asarray(bounds, jnp.float32))
 
-    def value_and_slope(position: Array) -> tuple[Array, Array]:
-        return jax.jvp(lambda x: loss(jnp.exp(-x)), (position,), (jnp.ones_like(position),))
+    def probe(positions: Array, order: int) -> tuple[Array, ...]:
+        at = functools.partial(derivatives, loss, order=order)
+        return lax.map(at, positions) if positions.ndim else at(positions)
+
+    return newton_by_probing(probe, bounds, convex=convex)
+
+
+def newton_by_probing(
+    probe: Probe,
+    bounds: tuple[float, float],
+    *,
+    convex: bool,
+    start: float = 0.0,
+    zero: Array | None = None,
+) -> TemperatureFit:
+    """`newton_search`, for a loss whose derivatives are computed elsewhere.
+
+    `start` is the position from which a convex loss is descended.
+
+    Inside `shard_map`, a loop's first state must vary over the same devices as the loss. `zero` is
+    such a 0; by default the probe is traced for it.
+    """
+    zero = jnp.zeros_like(probe(jnp.float32(0), 0)[0]) if zero is None else zero
+    ends = jnp.log(jnp.asarray(bounds, jnp.float32))
+    blank = _Point._make([zero] * 7 + [zero.astype(jnp.int32)])
 
     def refine(start: Array, low: Array, high: Array) -> _Point:
-        return _descend(value_and_slope, start, low, high, ends)
+        width = ends[1] - ends[0] + 1
+        first = _Point(start, low, high, width, width, width, jnp.float32(jnp.inf), jnp.int32(0))
+        return _descend(probe, jax.tree.map(jnp.add, blank, first), ends)
 
     if convex:
         # The bracket overhangs the range, so that a step can land on a bound.
-        point = refine(jnp.clip(0.0, *ends), ends[0] - 1, ends[1] + 1)
+        point = refine(jnp.clip(start, *ends), ends[0] - 1, ends[1] + 1)
     else:
-        point = _refine_basins(refine, *_scan(value_and_slope, bounds))
+        point = _refine_basins(refine, *_scan(probe, bounds), blank)
 
-    settled = point.last_move <= _TOLERANCE
+    settled = point.error <= _TOLERANCE
     return _result(point.position, point.loss, settled, point.num_steps, bounds)
 
 
-def _descend(
-    value_and_slope: Callable[[Array], tuple[Array, Array]],
-    start: Array,
-    low: Array,
-    high: Array,
-    ends: Array,
-) -> _Point:
+def _descend(probe: Probe, first: _Point, ends: Array) -> _Point:
     """Takes Newton steps inside a shrinking bracket, and bisects when they leave it or stall."""
 
     def step(point: _Point) -> _Point:
         position = point.position
-        (loss, slope), (_, curvature) = jax.jvp(
-            value_and_slope, (position,), (jnp.ones_like(position),)
-        )
+        loss, slope, curvature = probe(position, 2)
         # Flat ground is a saturated softmax, where the exact loss still falls as it sharpens.
         low = jnp.where(slope >= 0, point.low, position)
         high = jnp.where(slope >= 0, position, point.high)
-        target = position - slope / curvature
-        inside = (curvature > 0) & (target >= low) & (target <= high)
-        quick = jnp.abs(target - position) <= point.earlier_move / 2
-        target = jnp.clip(jnp.where(inside & quick, target, (low + high) / 2), *ends)
+        newton = position - slope / curvature
+        inside = (curvature > 0) & (newton >= low) & (newton <= high)
+        quick = jnp.abs(newton - position) <= point.earlier_move / 2
+        target = jnp.clip(jnp.where(inside & quick, newton, (low + high) / 2), *ends)
         move = jnp.abs(target - position)
-        return _Point(target, low, high, move, point.last_move, loss, point.num_steps + 1)
+        # A Newton step squares the error, so a short one needs no further pass to confirm it.
+        error = jnp.where(target == newton, jnp.minimum(move, 10 * move**2), move)
+        loss += slope * (target - position) / 2
+        return _Point(target, low, high, move, point.last_move, error, loss, point.num_steps + 1)
 
     def unfinished(point: _Point) -> Array:
-        return (point.last_move > _TOLERANCE) & (point.num_steps < _MAX_STEPS)
+        return (point.error > _TOLERANCE) & (point.num_steps < _MAX_STEPS)
 
-    width = jnp.float32(ends[1] - ends[0] + 1)
-    first = _Point(start, low, high, width, width, jnp.float32(jnp.inf), jnp.int32(0))
     return lax.while_loop(unfinished, step, first)
 
 
-def _scan(
-    value_and_slope: Callable[[Array], tuple[Array, Array]], bounds: tuple[float, float]
-) -> tuple[Array, Array]:
+def _scan(probe: Probe, bounds: tuple[float, float]) -> tuple[Array, Array]:
     """Returns (start, low, high) for each cell of a coarse scan, and the depth of its basin.
 
     A cell holds a basin if the slope turns upward across it; the others have infinite depth.
@@ -133,7 +170,7 @@ def _scan(
     """
     count = max(2, math.ceil(_SCAN_POINTS_PER_DECADE * math.log10(bounds[1] / bounds[0]))) + 1
     positions = jnp.asarray(np.log(np.geomspace(*bounds, count)), jnp.float32)
-    losses, slopes = lax.map(value_and_slope, positions)
+    losses, slopes = probe(positions, 1)
     positions, losses = jnp.pad(positions, 1, "edge"), jnp.pad(losses, 1, "edge")
     slopes = jnp.pad(slopes, 1, constant_values=(-1.0, 1.0))
 
@@ -144,7 +181,9 @@ def _scan(
     return jnp.stack([start, low, high], axis=1), depths
 
 
-def _refine_basins(refine: Callable[..., _Point], cells: Array, depths: Array) -> _Point:
+def _refine_basins(
+    refine: Callable[..., _Point], cells: Array, depths: Array, blank: _Point
+) -> _Point:
     """Refines the deepest basins in turn, usually just one, and returns the best result."""
     order = jnp.argsort(depths)
 
@@ -159,8 +198,7 @@ def _refine_basins(refine: Callable[..., _Point], cells: Array, depths: Array) -
         rank, _ = state
         return (rank == 0) | ((rank < _MAX_BASINS) & jnp.isfinite(depths[order[rank]]))
 
-    nothing = _Point._make([*jnp.zeros(6, jnp.float32), jnp.int32(0)])
-    return lax.while_loop(basin_left, refine_next, (jnp.int32(0), nothing))[1]
+    return lax.while_loop(basin_left, refine_next, (blank.num_steps, blank))[1]
 
 
 def shrinking_search(loss: Loss, bounds: tuple[float, float]) -> TemperatureFit:

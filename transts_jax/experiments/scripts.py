@@ -8,6 +8,7 @@ from pathlib import Path
 from absl import app, flags, logging
 from ml_collections import config_flags
 
+from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import exit_on_user_error
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config import default_config
@@ -115,5 +116,6 @@ def _run(main: Callable[[], None]) -> None:
         print(sys.modules["__main__"].__doc__, FLAGS.module_help(__name__), sep="")
         print(f"\nConfig fields and their defaults:\n{defaults}")
         return
+    use_persistent_cache()
     with exit_on_user_error():
         app.run(lambda _: main(), flags_parser=_parse)

@@ -26,6 +26,8 @@ def first_bad_row(bad: NDArray[np.bool_]) -> int:
 def _as_array(values: Any, name: str) -> NDArray[Any]:
     if values is None:
         raise TypeError(f"{name} is required.")
+    if not getattr(values, "is_fully_addressable", True) and not values.is_fully_replicated:
+        raise TypeError(f"{name} is sharded over several hosts. Use transts_jax.functional.")
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -63,9 +65,14 @@ def _as_column(array: NDArray[Any], name: str, num_rows: int, other: str) -> NDA
     return array
 
 
-def as_score_table(values: Any, name: str) -> Floats:
-    """Returns scores with shape (N, K), or (N, 1) for one binary score. Values are unchecked."""
-    table = as_floats(values, name)
+def as_score_table(values: Any, name: str, *, convert: bool = True) -> Floats:
+    """Returns scores with shape (N, K), or (N, 1) for one binary score. Values are unchecked.
+
+    Without `convert`, floats keep their type, so that a memory-mapped file is not copied.
+    """
+    table = _as_array(values, name)
+    if convert or table.dtype.kind != "f":
+        table = as_floats(table, name)
     if table.ndim not in (1, 2):
         raise ValueError(
             f"{name} must have shape (rows, classes), or (rows,) for one binary score, "

@@ -64,8 +64,11 @@ def choose_zero_gap(logits: Floats) -> float | None:
     is: 0.01 for a forest of 100 trees, 1e-45 for a float32 softmax. All the zeros of a row
     together get at most 1% of its top probability.
     """
-    if logits.min() > -np.inf:
-        return None
+    return None if logits.min() > -np.inf else lowest_gap(logits)
+
+
+def lowest_gap(logits: Floats) -> float:
+    """What `choose_zero_gap` gives for these rows, whether or not they hold a zero."""
     return float(min(_gap_below_each_row(logits).min(), np.log(0.01 / logits.shape[1])))
 
 

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import blank_masked, row_weights
+from transts_jax.core.sharding import AxisName, on_any_mesh
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 NUM_ANCHORS = 10
@@ -68,9 +69,15 @@ def average_anchors(
 
 def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
     """Counts the rows at or above the percentile, which is rounded up to a data point."""
-    # The small excess keeps 99.6, which float32 cannot hold, from falling short of a whole rank.
-    share_above = (100 - percentile + 8e-6) / 100
-    count = 1 + jnp.floor(share_above * (num_rows - 1).astype(jnp.float32)).astype(jnp.int32)
+    # In whole millionths, since float32 cannot hold 99.6 and would fall short of a whole rank.
+    share = jnp.round((100 - percentile) * 1e4).astype(jnp.int32)
+    # share * (num_rows - 1) // 10**6, in pieces that fit in int32.
+    millions, thousands, units = (
+        (num_rows - 1) // 10**6,
+        (num_rows - 1) // 1000 % 1000,
+        (num_rows - 1) % 1000,
+    )
+    count = 1 + share * millions + (share * thousands + share * units // 1000) // 1000
     return jnp.minimum(count, num_rows - 1)
 
 
@@ -103,13 +110,15 @@ def anchor_estimate(
     return average_anchors(probs[anchors], jnp.where(filled, weights[anchors], 0))
 
 
-@functools.partial(jax.jit, static_argnames="num_anchors")
+@functools.partial(jax.jit, static_argnames=("num_anchors", "axis_name"))
+@on_any_mesh
 def anchor_transition(
     logits: ArrayLike,
     percentile: ArrayLike | None = None,
     *,
     num_anchors: int = NUM_ANCHORS,
     weights: ArrayLike | None = None,
+    axis_name: AxisName = None,
 ) -> Float[Array, "k k"]:
     """Estimates the transition matrix from a network that was trained on the noisy labels.
 
@@ -125,6 +134,8 @@ def anchor_transition(
             predicted as the class; a class that is never predicted then gets an identity row.
         num_anchors: The most anchors for each class.
         weights: Shape (N,). Rows of weight 0 are not ranked; the anchors' mean is weighted.
+        axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided.
+            Ranking needs them all, so each device gathers a copy.
 
     Example:
         >>> probs = jnp.repeat(jnp.array([[0.75, 0.25], [0.4, 0.6]]), 50, axis=0)
@@ -132,9 +143,13 @@ def anchor_transition(
         [[75. 25.]
          [40. 60.]]
     """
-    return anchor_estimate(
+    if axis_name is not None:
+        logits, weights = lax.all_gather((logits, weights), axis_name, tiled=True)
+    transition, _ = anchor_estimate(
         logits, percentile=percentile, num_anchors=num_anchors, weights=weights
-    ).transition
+    )
+    # The copies are equal. Their mean tells `shard_map` so.
+    return transition if axis_name is None else lax.pmean(transition, axis_name)
 
 
 @jax.jit

@@ -1,0 +1,26 @@
+"""Keeping compiled programs from one run of a script to the next."""
+
+import os
+from pathlib import Path
+
+import jax
+
+# JAX's own threshold of a second would skip most of the calibrators.
+_SECONDS_WORTH_KEEPING = 0.05
+
+
+def use_persistent_cache() -> None:
+    """Turns JAX's cache on, unless the user has set it up or there is nowhere to write.
+
+    It changes settings of the whole process, so the scripts call it and the library never does.
+    """
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "transts_jax")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return
+    if os.access(folder, os.W_OK):
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", _SECONDS_WORTH_KEEPING)

@@ -1,0 +1,55 @@
+"""Reading a large table of scores block by block, so that it need not fit in memory."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from transts_jax.scores.checks import Floats
+
+# With its working copies, a block of this many scores stays in a CPU's cache.
+SCORES_PER_BLOCK = 2**19
+
+
+def rows_per_block(num_columns: int) -> int:
+    """Returns the height of a block."""
+    return max(SCORES_PER_BLOCK // num_columns, 1)
+
+
+def read_blocks(
+    table: Floats,
+    name: str,
+    check: Callable[[Any, str], Floats],
+    kept_rows: NDArray[np.intp] | None = None,
+) -> Iterator[tuple[slice, Floats]]:
+    """Yields each block's place among the kept rows, and its checked scores.
+
+    Args:
+        table: Shape (N, columns), of any float type.
+        name: For messages, which count rows as the caller does.
+        check: Checks and converts one block.
+        kept_rows: The rows to read, or None for all.
+    """
+    num_rows = len(table if kept_rows is None else kept_rows)
+    height = rows_per_block(table.shape[1])
+    for start in range(0, num_rows, height):
+        place = slice(start, min(start + height, num_rows))
+        try:
+            block = check(table[place if kept_rows is None else kept_rows[place]], name)
+        except ValueError as error:
+            rows = range(num_rows) if kept_rows is None else kept_rows
+            raise ValueError(_renumber(str(error), rows[place])) from None
+        yield place, block
+
+
+def _renumber(message: str, rows: Any) -> str:
+    return re.sub(r"\brow (\d+)", lambda found: f"row {rows[int(found[1])]}", message)
+
+
+def pad_block(block: NDArray[Any], height: int) -> NDArray[Any]:
+    """Fills the last block up with zeros, so that every block runs the same compiled program."""
+    if len(block) == height:
+        return block
+    return np.pad(block, [(0, height - len(block))] + [(0, 0)] * (block.ndim - 1))

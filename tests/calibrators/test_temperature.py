@@ -128,3 +128,13 @@ def test_holds_under_strict_rank_promotion_and_in_64_bit_mode(x64):
             fit = fit_temperature(CASE.logits, CASE.labels, matrix, weights=np.ones(2000))
             expected = reference.best_temperature(CASE.logits, CASE.labels, matrix)
             assert fit.temperature == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_unusual_first_rows_do_not_mislead_a_large_fit(masked):
+    case = reference.plant(2500, 100)
+    labels = np.r_[case.logits[:300].argmax(axis=1), case.labels[300:]]
+    kept = np.arange(2500) >= 300 * masked
+    expected = reference.best_temperature(case.logits[kept], labels[kept])
+    found = fit_temperature(case.logits, labels, weights=kept).temperature
+    assert found == pytest.approx(expected, rel=1e-4)

@@ -138,3 +138,12 @@ def test_a_low_confidence_keeps_its_class():
         [1, 1, -1], [0.1, 0.1, np.nan], [1, 1, -1], weights=[1, 1, 0], metrics=FIRST[:2]
     )
     assert found == pytest.approx({"accuracy": 1, "ece": 0.9})
+
+
+@pytest.mark.parametrize("weights", [None, np.arange(500) % 4])
+def test_the_ece_alone_equals_the_ece_among_the_rest(weights):
+    rng = np.random.default_rng(0)
+    # Shares of 15 votes lie on the edges of the bins.
+    probs, labels = rng.multinomial(15, [0.8, 0.15, 0.05], 500) / 15, rng.integers(3, size=500)
+    alone = tj.evaluate(probs, labels, weights=weights, metrics=["ece"])
+    assert alone == pytest.approx({"ece": tj.evaluate(probs, labels, weights=weights)["ece"]})

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax.api.evaluation_input import Batch, check_batch, check_top_batch
@@ -106,5 +107,17 @@ def _summarise(
     batch: Batch, names: tuple[str, ...], num_bins: int, resampling: dict[str, Any]
 ) -> dict[str, float]:
     num_bins = check_option("num_bins", num_bins, num_classes=0)
+    if names == ("ece",) and not resampling:
+        return {"ece": _ece_on_host(batch, num_bins)}
     values = summarise_predictions(batch.predictions, batch.weights, names, num_bins, **resampling)
     return {name: float(value) for name, value in values.items()}
+
+
+def _ece_on_host(batch: Batch, num_bins: int) -> float:
+    """The ECE alone is less work than a trip to the device."""
+    confidence, correct = map(np.asarray, batch.predictions[:2])
+    bins = np.clip(np.ceil(confidence * np.float32(num_bins)).astype(np.intp) - 1, 0, num_bins - 1)
+    if batch.weights is None:
+        return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(bins))
+    gaps = np.bincount(bins, batch.weights * (confidence - correct))
+    return float(np.abs(gaps).sum() / batch.weights.sum(dtype=float))

@@ -13,6 +13,7 @@ from transts_jax.core.descent import lbfgs
 from transts_jax.core.likelihood import logit_gaps, nll
 from transts_jax.core.names import NameTable
 from transts_jax.core.rows import blank_rows, row_weights
+from transts_jax.core.softmax import top_class
 from transts_jax.core.targets import unmixing
 from transts_jax.metrics import ece
 
@@ -36,10 +37,7 @@ def _fit_on_ece(
     def improve_class(index: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         tenths, _ = carry
         others = jnp.where(classes == index, -jnp.inf, logits * _rates(tenths)[None])
-        rival_logit = others.max(axis=1)
-        # On a CPU, this is several times faster than argmax.
-        ranks = jnp.where(others == rival_logit[:, None], classes.astype(jnp.float32), num_classes)
-        rival = ranks.min(axis=1).astype(jnp.int32)
+        rival, rival_logit = top_class(others), others.max(axis=1)
         rest = jnp.exp(others - rival_logit[:, None]).sum(axis=1)
 
         def error_at(candidate: Array) -> Array:

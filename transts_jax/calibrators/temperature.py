@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.calibrators.method import Fitted, Method, Params
-from transts_jax.core.likelihood import label_rows, mean_nll
+from transts_jax.core.likelihood import LabelledRows, label_rows, mean_nll
 from transts_jax.core.likelihood_probe import nll_probe
 from transts_jax.core.sharding import AxisName, on_any_mesh
 from transts_jax.core.softmax import apply_temperature
@@ -20,6 +20,9 @@ from transts_jax.core.temperature_search import (
     grid_search,
     newton_by_probing,
 )
+
+_ROUGH_ROWS = 256
+_SCORES_WORTH_A_ROUGH_FIT = 200_000
 
 
 @functools.partial(jax.jit, static_argnames=("solver", "bounds", "axis_name"))
@@ -60,9 +63,22 @@ def fit_temperature(
     if solver == "grid":
         fit = grid_search(functools.partial(mean_nll, rows, axis_name=axis_name), bounds)
     else:
-        fit = newton_by_probing(nll_probe(rows, axis_name), bounds, convex=transition is None)
+        convex = transition is None
+        start = _rough_position(rows, bounds, axis_name) if convex else 0.0
+        fit = newton_by_probing(nll_probe(rows, axis_name), bounds, convex=convex, start=start)
     temperature, value = _at_minimum(fit.temperature, fit.loss, fit.at_bound, data, axis_name)
     return fit._replace(temperature=temperature, loss=value)
+
+
+def _rough_position(
+    rows: LabelledRows, bounds: tuple[float, float], axis_name: AxisName
+) -> Array | float:
+    """The minimum of the first few rows, which spares a convex search most of its full passes."""
+    if rows.gaps.size < _SCORES_WORTH_A_ROUGH_FIT or len(rows.gaps) < 8 * _ROUGH_ROWS:
+        return 0.0
+    head = jax.tree.map(lambda x: x[:_ROUGH_ROWS], rows)
+    fit = newton_by_probing(nll_probe(head, axis_name), bounds, convex=True)
+    return jnp.where(fit.converged & ~fit.at_bound, jnp.log(fit.temperature), 0)
 
 
 def check_solver(solver: str) -> None:

@@ -3,9 +3,16 @@
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from transts_jax.core.likelihood import logit_gaps
+
+
+def top_class(scores: Float[Array, "n k"]) -> Int[Array, " n"]:
+    """The arg max of each row, by two reductions that a CPU runs faster than its own arg max."""
+    classes = lax.broadcasted_iota(jnp.float32, scores.shape, 1)
+    is_top = scores == scores.max(axis=1, keepdims=True)
+    return jnp.where(is_top, classes, scores.shape[1] - 1).min(axis=1).astype(jnp.int32)
 
 
 def keep_top_class(probs: Float[Array, "... k"], logits: ArrayLike) -> Float[Array, "... k"]:

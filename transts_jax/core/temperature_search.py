@@ -108,7 +108,7 @@ def newton_by_probing(
     bounds: tuple[float, float],
     *,
     convex: bool,
-    start: float = 0.0,
+    start: Array | float = 0.0,
     zero: Array | None = None,
 ) -> TemperatureFit:
     """`newton_search`, for a loss whose derivatives are computed elsewhere.

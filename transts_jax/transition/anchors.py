@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import blank_masked, row_weights
 from transts_jax.core.sharding import AxisName, on_any_mesh
+from transts_jax.core.softmax import top_class
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 NUM_ANCHORS = 10
@@ -43,7 +44,7 @@ def top_rows(probs: Float[Array, "n k"], kept: Array, depth: int) -> Int[Array, 
 
 def count_predictions(probs: Float[Array, "n k"], kept: Array) -> Int[Array, " k"]:
     """Counts the kept rows that are predicted as each class."""
-    return jnp.zeros(probs.shape[1], jnp.int32).at[probs.argmax(axis=1)].add(kept.astype("int32"))
+    return jnp.zeros(probs.shape[1], jnp.int32).at[top_class(probs)].add(kept.astype("int32"))
 
 
 def select_anchors(
@@ -89,7 +90,7 @@ def _rows_at_ranks(probs: Array, kept: Array, ranks: Int[Array, "k m"]) -> Int[A
 
     # top_k costs far less than a sort but needs a static depth, so take the least that will do.
     num_rows = len(probs)
-    depths = sorted({min(num_rows, ranks.shape[1] + num_rows // 4**n) for n in range(5)})
+    depths = sorted({min(num_rows, ranks.shape[1] + num_rows // 2**n) for n in (0, 2, 4, 6, 7)})
     branch = jnp.sum(ranks.max() >= jnp.asarray(depths))
     return lax.switch(branch, [functools.partial(within, depth) for depth in depths])
 

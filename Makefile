@@ -19,8 +19,8 @@ lint: $(INSTALLED)  ## Check style, types and the layers of imports.
 
 bench: $(INSTALLED)  ## Time calibration beside its peers, which it installs. Use a quiet machine.
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
-	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/calibration.py
 
 example: $(INSTALLED)  ## Remake the built-in example. FASHION_MNIST=DIR avoids the download.
 	rm -rf runs/example

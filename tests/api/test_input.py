@@ -147,3 +147,21 @@ def test_a_calibrator_fitted_on_probs_refuses_a_positional_array():
         calibrator.predict_proba(PROBS)
     with pytest.raises(ValueError, match="has 2 classes"):
         calibrator.predict_top(probs=[[0.5, 0.5]])
+
+
+@pytest.mark.parametrize(
+    "names", [np.array([2, 1, 0]), [1, 2, 3], [-1.0, 0.0, 1.0], [b"a", b"b", b"c"]]
+)
+def test_labels_are_looked_up_among_numbers_and_bytes_too(names):
+    named = {"labels": np.array(names)[CASE.labels], "class_names": names}
+    calibrator = fit(**named)
+    assert calibrator.temperature == fit().temperature
+    expected = {"accuracy": pytest.approx(np.mean(PROBS.argmax(axis=1) == CASE.labels))}
+    assert tj.evaluate(PROBS, **named, metrics=["accuracy"]) == expected
+    top = calibrator.predict_top(CASE.logits)
+    assert tj.evaluate_top(*top, **named, metrics=["accuracy"]) == expected
+
+
+@pytest.mark.parametrize("scale", [1e-50, 1e36, 1e60])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    assert fit(weights=np.full(2000, scale)).temperature == pytest.approx(fit().temperature, 1e-4)

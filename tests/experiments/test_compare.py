@@ -88,3 +88,19 @@ def test_a_failure_is_shown_in_its_row_and_loses_nothing_else(tmp_path, monkeypa
     assert rows["spline"]["nll"] == rows["spline"]["brier"] == rows["spline"]["classwise_ece"] == ""
     assert "Failed: out of &lt;memory&gt;" in (tmp_path / "report.html").read_text()
     assert "fragile: Failed" in capsys.readouterr().out
+
+
+def test_a_new_table_takes_the_old_calibrators_with_it(tmp_path):
+    calibrate(SCORES, config_with("temperature,cpcs"), tmp_path, "first")
+    (tmp_path / "calibrators/mine.json").touch()
+    assert (tmp_path / "calibrators/temperature.json").exists()
+    calibrate(SCORES, config_with("cpcs"), tmp_path, "second")
+    assert {path.stem for path in tmp_path.glob("calibrators/*")} == {"cpcs", "mine"}
+
+
+def test_a_failing_sweep_loses_no_other_result(tmp_path):
+    config = config_with("temperature")
+    config.sweep.transition, config.sweep.noise_rate = "oracle", (0.2,)
+    with pytest.raises(ValueError, match="val_clean_labels"):
+        calibrate(dataclasses.replace(SCORES, val_clean_labels=None), config, tmp_path, "title")
+    assert {"results.csv", "report.html"} <= {path.name for path in tmp_path.iterdir()}

@@ -91,6 +91,18 @@ def test_more_epochs_continue_the_run(finished, tmp_path):
     assert_same_scores(longer, run.train(short_config(train__epochs=3), tmp_path / "direct"))
 
 
+def test_an_interrupted_extension_can_aim_lower(finished, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "_take_steps", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run.train(short_config(train__epochs=3000), finished)
+    run.train(short_config(train__epochs=3), finished)
+    assert len(read_curves(finished)) == 3
+
+
 def test_more_can_be_recorded_without_training(finished, no_training):
     before = tj.load_scores(finished / "scores.npz")
     scores = run.train(short_config(record__embeddings=True), finished)
@@ -180,8 +192,9 @@ def test_own_data_is_known_by_its_content(tmp_path):
     assert scores.test_labels_noisy
     assert scores.true_transition is None
     assert_same_scores(scores, run.train(moved, tmp_path / "run"))
-    with pytest.raises(ValueError, match="labels have changed"):
-        run.train(config_for("c.npz", 9 - digits.target), tmp_path / "run")
+    for name in ("c.npz", "a.npz"):
+        with pytest.raises(ValueError, match="labels have changed"):
+            run.train(config_for(name, 9 - digits.target), tmp_path / "run")
     original = short_config(data__name="npz", noise__kind="none")
     assert default_workdir("npz", first, original) != default_workdir("npz", moved, original)
 
@@ -191,6 +204,8 @@ def test_own_data_is_known_by_its_content(tmp_path):
     [
         ({"loss__gamma": 2.0}, "'cross_entropy' has no use for loss.gamma"),
         ({"estimator__model__name": "resnet"}, "Unknown model 'resnet'"),
+        ({"train__milestones": (150, 250)}, "shares of the run"),
+        ({"train__clip_norm": -1.0}, "clip_norm must be at least 0"),
         ({"train__dtype": "float16"}, "float32, bfloat16"),
         ({"calibrate__anchor_split": "test"}, "val, train"),
         ({"calibrate__percentile": 0.94}, "such as 94"),

@@ -124,14 +124,16 @@ def check_top_batch(
     names = None if class_names is None else checks.check_class_names(class_names, len(class_names))
 
     def indices(values: Any, name: str) -> checks.Ints:
-        _refuse_negative(values, name, ~kept)
+        if names is None:
+            _refuse_negative(values, name, ~kept)
         return checks.check_labels(
             values,
             len(kept),
             _MAX_CLASSES if names is None else len(names),
             name=name,
             scores_name="confidence",
-            class_names=names,
+            # `predict_top` gives indices, even where the classes are called by numbers.
+            class_names=names and tuple(names) if name == "classes" else names,
             ignored=~kept,
         )[kept]
 

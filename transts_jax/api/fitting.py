@@ -106,7 +106,7 @@ def fit(
     calibrator = Calibrator(
         method=method,
         num_classes=rows.num_classes,
-        class_names=rows.class_names,
+        class_names=rows.class_names and tuple(rows.class_names),
         kind=kind,
         params={name: np.array(value, "f4") for name, value in params.items() if value is not None},
         diagnostics=to_plain({**diagnostics, **status}),

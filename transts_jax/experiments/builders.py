@@ -48,7 +48,18 @@ def _create_optimizer(train: ConfigDict, loss: Loss, num_rows: int) -> optax.Gra
     if train.epochs < 1:
         raise ValueError(f"train.epochs must be at least 1, not {train.epochs}.")
     if not 0 < train.batch_size <= num_rows:
-        raise ValueError(f"train.batch_size must be from 1 to the {num_rows} training rows.")
+        raise ValueError(
+            f"The batch size must be from 1 to the {num_rows} training rows, not "
+            f"{train.batch_size}. Set --config.train.batch_size."
+        )
+    for field in ("learning_rate", "weight_decay", "clip_norm", "momentum"):
+        if not train[field] >= 0:
+            raise ValueError(f"train.{field} must be at least 0, not {train[field]}.")
+    for field, shares in {"milestones": train.milestones, "warmup": [train.warmup]}.items():
+        if not all(0 <= share <= 1 for share in shares):
+            raise ValueError(
+                f"train.{field} takes shares of the run, from 0 to 1, not {train[field]}."
+            )
     schedule = create_schedule(
         train.schedule,
         train.learning_rate,

@@ -120,7 +120,8 @@ def choose_rows(options: ConfigDict) -> dict[str, Row]:
         sources = dict.fromkeys([*ESTIMATORS, "learned"])
         NameTable("calibrate.transition", sources)[options.transition]
     rows = {}
-    for name in options.methods or table:
+    # On the command line, `a,b` without quotes arrives as one string.
+    for name in [x.strip() for names in options.methods for x in names.split(",")] or table:
         rows[name] = table[name]
         if name in known and options.transition not in (None, METHODS[name].default_estimator):
             rows[f"{name}+{options.transition}"] = _method_row(name, options.transition)

@@ -52,17 +52,34 @@ def calibrate(
 ) -> list[report.Result]:
     """Compares the methods, prints the table, and writes it, the report and the calibrators."""
     check_options(config.calibrate)
-    sweep = run_sweep(scores, config, stacked) if wants_sweep(config) else None
     results = compare_methods(scores, config.calibrate)
     report.print_table(results, title, test_labels_noisy=scores.test_labels_noisy)
-    report.write_csv(results, workdir / "results.csv")
+    _remove_earlier_outputs(workdir)
     for result in results:
         if result.calibrator:
             result.calibrator.save(workdir / "calibrators" / f"{result.method}.json")
-    if sweep:
-        report.print_sweep(sweep, results[0].metrics)
-        sweep.to_csv(workdir / "sweep.csv")
-        say(f"Wrote {workdir / 'sweep.csv'}")
-    report.write_page(results, scores, title, workdir / "report.html", sweep)
-    say(f"Wrote {workdir / 'results.csv'} and {workdir / 'report.html'}")
+    report.write_csv(results, workdir / "results.csv")
+    sweep = None
+    try:
+        if wants_sweep(config):
+            sweep = run_sweep(scores, config, stacked)
+            report.print_sweep(sweep, results[0].metrics)
+            sweep.to_csv(workdir / "sweep.csv")
+            say(f"Wrote {workdir / 'sweep.csv'}")
+    # A sweep that fails still leaves the report of the methods.
+    finally:
+        report.write_page(results, scores, title, workdir / "report.html", sweep)
+        say(f"Wrote {workdir / 'results.csv'} and {workdir / 'report.html'}")
     return results
+
+
+def _remove_earlier_outputs(workdir: Path) -> None:
+    """Removes what went with the last table, which could pass for a result of the new scores."""
+    if not (workdir / "results.csv").exists():
+        return
+    lines = (workdir / "results.csv").read_text(encoding="utf-8", errors="replace").splitlines()
+    methods = {line.partition(",")[0] for line in lines}
+    for path in workdir.glob("calibrators/*.json"):
+        if path.stem in methods:
+            path.unlink()
+    (workdir / "sweep.csv").unlink(missing_ok=True)

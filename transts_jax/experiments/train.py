@@ -45,6 +45,8 @@ def _noisy_data(config: ConfigDict, workdir: Path) -> NoisyData:
     probs = _sridn_probs(config, dataset, workdir) if config.noise.kind == "sridn" else None
     data = add_noise_and_split(config, _keys(config)[0], dataset, probs)
     say(data.description)
+    if config.noise.kind == "none" and config.noise.rate:
+        say("noise.kind is none, so noise.rate has no effect")
     return data
 
 
@@ -67,6 +69,8 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
             say(f"Already trained: {workdir.scores_file}")
             return scores
         wanted = requested_arrays(config) | hosts.on_first(workdir.stored_arrays)
+        if hosts.on_first(workdir.lacks_checkpoints):
+            say(f"{workdir.path} has lost its checkpoints, so training starts again")
         hosts.on_first(lambda: record(finished=False))
         then = f", then a cross-entropy {estimator.model.name} as estimator" if separate else ""
         say(f"Training {config.model.name} with {config.train.loss} in {workdir.path}{then}")

@@ -14,7 +14,7 @@ from transts_jax.experiments.config_files import flatten
 
 # Data is recognised by its fingerprint, so its folder may move.
 _NOT_TRAINING = ("calibrate.", "sweep.", "record.", "estimator.dir", "data.dir")
-_OWN_DATA = ("image_folders", "npz")
+OWN_DATA = ("image_folders", "npz")
 _LONGEST_SUFFIX = 100
 
 
@@ -45,7 +45,7 @@ def _digest(text: str) -> str:
 def default_workdir(name: str, config: ConfigDict, original: ConfigDict) -> Path:
     """Returns `runs/NAME`, suffixed with the fields of training that differ from `original`."""
     suffix = "".join(f"-{field}={new}" for field, (_, new) in changes(original, config).items())
-    if config.data.name in _OWN_DATA and config.data.dir not in (None, original.data.dir):
+    if config.data.name in OWN_DATA and config.data.dir not in (None, original.data.dir):
         folder = Path(config.data.dir).expanduser().resolve()
         suffix += f"-{folder.stem}-{_digest(str(folder))}"
     readable = re.sub(r"[^\w.=-]+", "_", suffix)[:_LONGEST_SUFFIX]

@@ -10,7 +10,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from transts_jax.core.files import write_text
-from transts_jax.experiments.training_fields import changes
+from transts_jax.experiments.training_fields import OWN_DATA, changes
 from transts_jax.scores import Scores, load_scores
 
 FORMAT_VERSION = 1
@@ -29,6 +29,13 @@ def requested_arrays(config: ConfigDict) -> set[str]:
     if config.record.embeddings:
         names |= {"train_embeddings", "val_embeddings", "test_embeddings"}
     return names
+
+
+def _data_may_differ(config: ConfigDict, recorded_dir: str | None) -> bool:
+    """Published data stays as it is, unless it has moved. A user's files can be edited."""
+    own_files = [config.noise.matrix, config.data.dir if config.data.name in OWN_DATA else None]
+    editable = any(path and Path(path).expanduser().exists() for path in own_files)
+    return editable or config.data.dir not in (None, recorded_dir)
 
 
 def _versions() -> dict[str, str | None]:
@@ -72,11 +79,21 @@ class Workdir:
             raise ValueError(f"{self.path} is from a later release. Upgrade transts-jax.")
         return record
 
+    def _only_adds_epochs(self, record: dict[str, Any], field: str, old: Any, new: Any) -> bool:
+        if field not in ("train.epochs", "estimator.train.epochs") or None in (old, new):
+            return False
+        curves = self.path / "curves.jsonl"
+        # An interrupted extension may aim lower, so that a mistyped number locks nothing.
+        extending = not record["finished"] and self.scores_file.exists() and curves.exists()
+        if extending and field == "train.epochs":
+            return new > old or new > len(curves.read_text().splitlines())
+        return new > old
+
     def _check(self, record: dict[str, Any], config: ConfigDict, fingerprint: str | None) -> None:
         differences = [
             f"{field} was {old!r} and is now {new!r}"
             for field, (old, new) in changes(record["config"], config).items()
-            if not (field == "train.epochs" and new > old)
+            if not self._only_adds_epochs(record, field, old, new)
         ]
         if not differences and fingerprint not in (None, record["data_fingerprint"]):
             differences = ["the images or their labels have changed"]
@@ -91,7 +108,7 @@ class Workdir:
 
         Args:
             config: The config of the run.
-            fingerprint: That of its data. Without it, the data must lie where it lay before.
+            fingerprint: That of its data. Without it, data that may have changed gives None.
 
         Raises:
             ValueError: If the directory holds other training.
@@ -100,16 +117,19 @@ class Workdir:
         if record is None:
             return None
         self._check(record, config, fingerprint)
-        moved = fingerprint is None and config.data.dir not in (
-            None,
-            record["config"]["data"]["dir"],
+        unverified = fingerprint is None and _data_may_differ(
+            config, record["config"]["data"]["dir"]
         )
         finished = record["finished"] and not changes(record["config"], config)
-        if moved or not finished or not self.scores_file.exists():
+        if unverified or not finished or not self.scores_file.exists():
             return None
         scores = load_scores(self.scores_file)
         complete = all(getattr(scores, name) is not None for name in requested_arrays(config))
         return scores if complete else None
+
+    def lacks_checkpoints(self) -> bool:
+        """Whether there are scores, but no network left to go on from."""
+        return self.scores_file.exists() and not any(self.path.glob("checkpoints/[0-9]*"))
 
     def stored_arrays(self) -> set[str]:
         """Returns the arrays that the scores file has now, which a new one must not drop."""

@@ -3,6 +3,7 @@
 Each function takes the argument's name for its messages, and counts rows from 0.
 """
 
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,10 @@ Ints = NDArray[np.int32]
 _MATRIX_SUM_TOLERANCE = 5e-3
 # Wide enough for bfloat16 and for probabilities rounded to a few digits.
 _PROBS_SUM_TOLERANCE = 2e-2
+
+
+class NumberedClasses(tuple[str, ...]):
+    """Class names that were given as numbers. Numeric labels then mean these, and not indices."""
 
 
 def first_bad_row(bad: NDArray[np.bool_]) -> int:
@@ -159,8 +164,12 @@ def check_labels(
     """
     labels = _as_column(_as_array(values, name), name, num_rows, scores_name)
     ignored = np.zeros(num_rows, bool) if ignored is None else ignored
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels)
     if labels.dtype.kind in "OUT" and any(isinstance(label, str) for label in labels[~ignored]):
         return _indices_of_names(labels, name, class_names, ignored)
+    if isinstance(class_names, NumberedClasses):
+        return _indices_of_names(labels, name, [float(x) for x in class_names], ignored)
     if labels.dtype.kind not in "iu":
         labels = as_floats(labels, name)
     labels = np.where(ignored, 0, labels)
@@ -179,7 +188,7 @@ def check_labels(
 
 
 def _indices_of_names(
-    labels: NDArray[Any], name: str, class_names: Sequence[str] | None, ignored: NDArray[np.bool_]
+    labels: NDArray[Any], name: str, class_names: Sequence[Any] | None, ignored: NDArray[np.bool_]
 ) -> Ints:
     if class_names is None:
         raise TypeError(
@@ -196,14 +205,14 @@ def _indices_of_names(
 
 
 def check_weights(values: Any, num_rows: int, scores_name: str) -> Floats:
-    """Returns float32 weights that are finite, not negative and not all 0."""
+    """Returns float32 weights from 0 to 1. Only their ratios matter, so the largest becomes 1."""
     weights = _as_column(as_floats(values, "weights"), "weights", num_rows, scores_name)
     if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         row = first_bad_row(bad)
         raise ValueError(f"weights must be finite and at least 0, but row {row} is {weights[row]}.")
     if not weights.any():
         raise ValueError("weights is 0 in every row, which leaves no data.")
-    return weights.astype(np.float32)
+    return (weights / weights.max()).astype(np.float32)
 
 
 def check_transition(values: Any, num_classes: int, name: str = "transition") -> Floats:
@@ -229,9 +238,13 @@ def check_class_names(values: Iterable[Any] | None, num_classes: int) -> tuple[s
     """Returns one distinct name for each class."""
     if values is None:
         return None
-    if isinstance(values, str):
-        raise TypeError("class_names must be a list of names, not one string.")
-    names = tuple(value.decode() if isinstance(value, bytes) else str(value) for value in values)
+    if isinstance(values, str | set | frozenset):
+        raise TypeError("class_names must be a list of names, in the order of the columns.")
+    given = values if isinstance(values, NumberedClasses) else list(values)
+    names = tuple(value.decode() if isinstance(value, bytes) else str(value) for value in given)
+    numeric = all(isinstance(x, numbers.Real) and not isinstance(x, bool) for x in given)
+    if numeric or isinstance(values, NumberedClasses):
+        names = NumberedClasses(names)
     if len(names) != num_classes:
         raise ValueError(f"class_names has {len(names)} names for {num_classes} classes.")
     if len(set(names)) < len(names):

@@ -74,6 +74,8 @@ class Scores:
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
     num_classes = checks.check_logits(given.get("val_logits"), "val_logits").shape[1]
     class_names = checks.check_class_names(given.get("class_names"), num_classes)
+    # A file's numeric labels are always indices, whatever its classes are called.
+    class_names = class_names and tuple(class_names)
     result: dict[str, Any] = {"class_names": class_names}
     result["test_labels_noisy"] = bool(given["test_labels_noisy"])
     first_of_split: dict[str, tuple[str, int]] = {}

@@ -126,6 +126,15 @@ def test_hoc_inverts_exact_moments():
     np.testing.assert_allclose(found[1], prior, atol=1e-2)
 
 
+def test_hoc_measures_the_same_distance_without_its_table(monkeypatch):
+    moments = np.einsum("ia,ib,id->abd", *[np.triu(CASE.transition)] * 3)
+    consensus = hoc.Consensus(np.argwhere(moments), moments[moments > 0] / moments.sum())
+    point = CASE.transition, np.array([0.1, 0.2, 0.3, 0.4])
+    direct = hoc._third_order_error(consensus, 4)(*point)
+    monkeypatch.setattr(hoc, "_MOST_CLASSES_TABULATED", 0)
+    np.testing.assert_allclose(hoc._third_order_error(consensus, 4)(*point), direct, rtol=1e-4)
+
+
 @pytest.mark.parametrize("rows_per_draw", [15_000, 800])
 def test_hoc_reads_the_noise_off_clusters(monkeypatch, rows_per_draw):
     monkeypatch.setattr(hoc, "_ROWS_PER_DRAW", rows_per_draw)

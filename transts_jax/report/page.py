@@ -44,7 +44,10 @@ def _diagrams(results: Sequence[Result]) -> list[_Picture]:
         if result.reliability is not None:
             ax = figures.plot_reliability(result.reliability)
             if not pictures:
-                ax.legend(loc="best", frameon=False, fontsize=8)
+                # The curve keeps to one side of the diagonal, which leaves the other corner free.
+                share, confidence, accuracy = result.reliability
+                above = np.nansum(share * (accuracy - confidence)) > 0
+                ax.legend(loc="lower right" if above else "upper left", fontsize=8)
             pictures.append(_picture(f"{result.method}: ECE {result.metrics['ece']:.2%}", ax))
     return pictures
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -20,6 +21,9 @@ _ROWS_PER_DRAW = 15_000
 _MOST_DRAWS = 50
 # Enough draws for each row to be drawn about this often.
 _VISITS_PER_ROW = 4
+_MOST_CLASSES_TABULATED = 32
+
+_product = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
 class Consensus(NamedTuple):
@@ -72,28 +76,43 @@ def _tabulate(embeddings: NDArray, labels: NDArray, weights: NDArray, seed: int)
     return Consensus(jnp.asarray(triples), jnp.asarray(shares / shares.sum(), jnp.float32))
 
 
+def _third_order_error(consensus: Consensus, num_classes: int) -> Callable[[Array, Array], Array]:
+    """Returns the squared distance from the shares of triples that a matrix and prior imply."""
+    (first, second, third), shares = consensus.triples.T, consensus.shares
+
+    def direct(transition: Array, prior: Array) -> Array:
+        factors = prior, transition, transition, transition
+        table = jnp.einsum("i,ia,ib,id->abd", *factors, precision=lax.Precision.HIGHEST)
+        return jnp.sum(jnp.square(table.at[first, second, third].add(-shares)))
+
+    # This builds no K×K×K table, but loses digits once the distance is near 0.
+    def expanded(transition: Array, prior: Array) -> Array:
+        columns = transition.T
+        seen = jnp.sum(prior[None] * columns[first] * columns[second] * columns[third], axis=1)
+        implied = _product(prior, _product(_product(transition, columns) ** 3, prior))
+        return jnp.sum(shares * (shares - 2 * seen)) + implied
+
+    return direct if num_classes <= _MOST_CLASSES_TABULATED else expanded
+
+
 @functools.partial(jax.jit, static_argnames="num_classes")
 def match_consensus(consensus: Consensus, num_classes: int) -> tuple[Array, Array]:
     """Returns the matrix and the class prior whose first three moments best match the consensus."""
-    (first, second, third), shares = consensus.triples.T, consensus.shares
-    pairs = jnp.zeros((num_classes,) * 2, jnp.float32).at[first, second].add(shares)
-    product = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+    first, second, _ = consensus.triples.T
+    pairs = jnp.zeros((num_classes,) * 2, jnp.float32).at[first, second].add(consensus.shares)
+    third_order_error = _third_order_error(consensus, num_classes)
 
     def loss(free: tuple[Array, Array]) -> Array:
         transition, prior = map(jax.nn.softmax, free)
-        columns = transition.T
-        expected_pairs = product(columns * prior[None], transition)
-        # The squared distance between two K×K×K tables, expanded so that neither is built.
-        seen = jnp.sum(prior[None] * columns[first] * columns[second] * columns[third], axis=1)
-        expected = product(prior, product(product(transition, columns) ** 3, prior))
+        errors = _product(transition.T * prior[None], transition) - pairs
         squares = (
-            jnp.sum(jnp.square((expected_pairs - pairs).sum(axis=1))),
-            jnp.sum(jnp.square(expected_pairs - pairs)),
-            jnp.sum(shares * (shares - 2 * seen)) + expected,
+            jnp.sum(jnp.square(errors.sum(axis=1))),
+            jnp.sum(jnp.square(errors)),
+            third_order_error(transition, prior),
         )
         # The constant rounds off the kink that a norm has at 0.
         return jnp.sqrt(jnp.stack(squares) + 1e-6).sum()
 
     start = 5 * jnp.eye(num_classes, dtype=jnp.float32) - 1, jnp.zeros(num_classes, jnp.float32)
-    transition, prior = lbfgs(loss, start, max_steps=500, tolerance=1e-6).params
+    transition, prior = lbfgs(loss, start, max_steps=3000, tolerance=1e-6).params
     return jax.nn.softmax(transition), jax.nn.softmax(prior)

@@ -154,6 +154,17 @@ def test_a_neighbouring_cross_entropy_run_is_the_estimator(finished, tmp_path):
     assert not (tmp_path / "estimators").exists()
 
 
+def test_the_loss_and_its_options_reach_training(finished, tmp_path):
+    plain = tj.load_scores(finished / "scores.npz").val_logits
+
+    def distance_from_plain(gamma):
+        config = short_config(train__loss="focal", loss__gamma=gamma)
+        return np.abs(run.train(config, tmp_path / str(gamma)).val_logits - plain).max()
+
+    # With gamma at 0, the focal loss is cross-entropy.
+    assert distance_from_plain(0.0) < 1e-4 < 1e-2 < distance_from_plain(5.0)
+
+
 def test_the_published_reduction_sums_over_the_batch(tmp_path):
     def logits(name, **fields):
         return run.train(short_config(train__optimizer="sgd", **fields), tmp_path / name).val_logits

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
         evaluate,
         evaluate_top,
         fit,
+        infer_classes,
         load,
         methods,
+        propose_checks,
     )
     from transts_jax.core.problems import CalibrationWarning
     from transts_jax.scores import Scores, load_scores
@@ -32,9 +34,11 @@ __all__ = [
     "evaluate",
     "evaluate_top",
     "fit",
+    "infer_classes",
     "load",
     "load_scores",
     "methods",
+    "propose_checks",
     "sweep",
 ]
 

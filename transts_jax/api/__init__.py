@@ -5,6 +5,7 @@ from transts_jax.api.calibrator import Calibrator, load
 from transts_jax.api.estimation import estimate_transition
 from transts_jax.api.evaluation import evaluate, evaluate_top
 from transts_jax.api.fitting import fit, methods
+from transts_jax.api.true_classes import infer_classes, propose_checks
 
 __all__ = [
     "Calibrator",
@@ -13,6 +14,8 @@ __all__ = [
     "evaluate",
     "evaluate_top",
     "fit",
+    "infer_classes",
     "load",
     "methods",
+    "propose_checks",
 ]

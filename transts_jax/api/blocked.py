@@ -82,6 +82,11 @@ class BlockedScores:
             return read_blocks(self._table, "", lambda x, _: np.asarray(x, "f4"), self._kept)
         return ((place, fill_zeros(x, self.zero_gap)) for place, x in self._checked_blocks())
 
+    def logits_of(self, rows: NDArray[np.intp]) -> Floats:
+        """Returns the logits of some rows, counted among those that are kept."""
+        scores = self._table[rows if self._kept is None else self._kept[rows]]
+        return fill_zeros(TO_LOGITS[self._kind](scores, self._name), self.zero_gap)
+
     def predicts_every_label(self) -> bool:
         """Whether each row's top class is its label."""
         labels = self._rows.labels
@@ -91,14 +96,9 @@ class BlockedScores:
         self, estimator: Estimator, options: dict[str, Any]
     ) -> tuple[Floats, NDArray[Any]]:
         """Returns the anchors' matrix and its support."""
-
-        def logits_of(rows: NDArray[np.intp]) -> Floats:
-            scores = self._table[rows if self._kept is None else self._kept[rows]]
-            return fill_zeros(TO_LOGITS[self._kind](scores, self._name), self.zero_gap)
-
         matrix, support = anchors_from_blocks(
             lambda: (block for _, block in self._blocks()),
-            logits_of,
+            self.logits_of,
             self._weights,
             options.get("percentile"),
             options.get("num_anchors", NUM_ANCHORS),

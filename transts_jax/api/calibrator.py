@@ -90,6 +90,14 @@ class Calibrator:
         classes, confidence = self._map_rows(self._top_label, scores, logits, probs)
         return classes, confidence
 
+    def as_function(self) -> Callable[[Any], Any]:
+        """Returns the map as a pytree that JAX programs can call, or pass through `jit`.
+
+        It takes finite logits of shape (N, K) and checks nothing. The binning methods and
+        `spline` take probabilities instead.
+        """
+        return jax.tree_util.Partial(METHODS[self.method].apply, jax.device_put(self.params))
+
     def save(self, path: PathLike) -> None:
         """Writes the calibrator as JSON, atomically."""
         storage.write(path, vars(self))

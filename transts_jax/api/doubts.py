@@ -1,15 +1,14 @@
 """Reasons to doubt a fit, each with its remedy."""
 
-import functools
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.threads import one_blas_thread
 from transts_jax.scores.checks import Floats
 from transts_jax.scores.conversion import Kind, Rows
 
@@ -49,16 +48,12 @@ def about_data(sample: Floats, kind: Kind, rows: Rows, all_predicted: bool) -> I
         )
 
 
-_thread_pools = functools.cache(ThreadpoolController)
-
-
 def _smallest_singular_value_is_below(matrix: Floats, limit: float) -> bool:
     # Johnson's lower bound settles most cases without the cubic cost of a decomposition.
     bound = np.min(2 * np.diag(matrix) - (matrix.sum(axis=0) + matrix.sum(axis=1)) / 2)
     if bound >= limit:
         return False
-    # BLAS threads spin after their work, which halves the speed of the next JAX call.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         return np.linalg.eigvalsh(matrix.T @ matrix)[0] < limit**2
 
 

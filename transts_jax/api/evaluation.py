@@ -8,18 +8,23 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.evaluation_input import Batch, check_batch, check_top_batch
+from transts_jax.api.noisy_evaluation import corrected, matrices_of, widened
 from transts_jax.api.options import check_option
 from transts_jax.core.binning import NUM_BINS
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
-from transts_jax.scores.checks import as_score_table
+from transts_jax.scores.checks import Floats, as_score_table
+
+_RESAMPLES_UNDER_NOISE = 400
 
 
 def evaluate(
     probs: ArrayLike,
     labels: ArrayLike,
     *,
+    transition: ArrayLike | Calibrator | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
     num_bins: int = NUM_BINS,
@@ -28,16 +33,20 @@ def evaluate(
     level: float = 0.9,
     seed: int = 0,
 ) -> dict[str, float]:
-    """Scores probabilities against labels, which are taken as true.
+    """Scores probabilities against labels, which are taken as true unless `transition` is given.
 
     Args:
         probs: Shape (N, K), or (N,) for the probability of class 1.
         labels: The class of each row: an index, or one of `class_names`.
+        transition: The noise of the labels, as P(observed j | true i) at [i, j]. The results then
+            estimate those on clean labels. A calibrator stands for its matrix; `auto`'s also
+            widens the intervals by the range of its noise rate.
         weights: One for each row; only their ratios matter. A weight of 0 drops the row.
         class_names: One for each class, in the order of the columns.
         num_bins: For the binned errors.
         metrics: The names to compute, or None for all.
-        num_resamples: How many bootstrap resamples to draw, such as 1000; None for no intervals.
+        num_resamples: How many bootstrap resamples to draw, such as 1000, or 0 for no intervals.
+            None draws 400 if there is a `transition`, and none otherwise.
         level: How often an interval should hold the true value.
         seed: For the resamples.
 
@@ -53,7 +62,8 @@ def evaluate(
     table = as_score_table(probs, "probs")
     names = choose_metrics(metrics, max(table.shape[1], 2))
     batch = check_batch(table, labels, weights, class_names, names)
-    return _summarise(batch, names, num_bins, _resampling(num_resamples, level, seed))
+    matrices = [] if transition is None else matrices_of(transition, max(table.shape[1], 2))
+    return _estimate(batch, names, num_bins, matrices, num_resamples, level, seed)
 
 
 def evaluate_top(
@@ -61,6 +71,7 @@ def evaluate_top(
     confidence: ArrayLike,
     labels: ArrayLike,
     *,
+    transition: ArrayLike | Calibrator | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
     num_bins: int = NUM_BINS,
@@ -74,7 +85,7 @@ def evaluate_top(
     Args:
         classes: The predicted class of each row: an index, or one of `class_names`.
         confidence: The probability that it is right. It may be below 1 / K.
-        labels: The true class of each row.
+        labels: The class of each row.
 
     Returns:
         The metrics of `evaluate` that read only the top label.
@@ -85,7 +96,27 @@ def evaluate_top(
     """
     names = choose_metrics(metrics, None)
     batch = check_top_batch(classes, confidence, labels, weights, class_names)
-    return _summarise(batch, names, num_bins, _resampling(num_resamples, level, seed))
+    matrices = [] if transition is None else matrices_of(transition, None)
+    return _estimate(batch, names, num_bins, matrices, num_resamples, level, seed)
+
+
+def _estimate(
+    batch: Batch,
+    names: tuple[str, ...],
+    num_bins: int,
+    matrices: Sequence[Floats],
+    num_resamples: int | None,
+    level: float,
+    seed: int,
+) -> dict[str, float]:
+    if not matrices:
+        return _summarise(batch, names, num_bins, _resampling(num_resamples, level, seed))
+    num_resamples = _RESAMPLES_UNDER_NOISE if num_resamples is None else num_resamples
+    resampling = _resampling(num_resamples, level, seed)
+    values = _summarise(corrected(batch, matrices[0]), names, num_bins, resampling)
+    others = matrices[1:] if resampling else []
+    across = [_summarise(corrected(batch, matrix), names, num_bins, {}) for matrix in others]
+    return widened(values, names, across)
 
 
 def _resampling(num_resamples: int | None, level: Any, seed: Any) -> dict[str, Any]:
@@ -93,7 +124,7 @@ def _resampling(num_resamples: int | None, level: Any, seed: Any) -> dict[str, A
         raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
     if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
         raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
-    if num_resamples is None:
+    if num_resamples in (None, 0):
         return {}
     if not isinstance(num_resamples, numbers.Integral) or num_resamples < 2:
         raise ValueError(

@@ -27,11 +27,14 @@ class Batch(NamedTuple):
         predictions: With `probs` and `labels` only if a chosen metric reads them.
         weights: Positive and at most 1, or None.
         scale: What the caller's weights were divided by.
+        classes, labels: Each row's top class and its label.
     """
 
     predictions: Predictions
     weights: Floats | None
     scale: float
+    classes: NDArray[Any]
+    labels: NDArray[Any]
 
 
 def _scaled_weights(weights: Any, num_rows: int, scores_name: str) -> tuple[Floats | None, float]:
@@ -91,7 +94,7 @@ def check_batch(
     if any(METRICS[name].needs_probs for name in names):
         whole: tuple[Any, Any] = table.astype(np.float32, copy=False), rows.labels
         predictions = Predictions(predictions.confidence, predictions.correct, *whole)
-    return Batch(predictions, rows.weights, scale)
+    return Batch(predictions, rows.weights, scale, top[0], rows.labels)
 
 
 def _refuse_negative(values: Any, name: str, ignored: NDArray[np.bool_]) -> None:
@@ -137,7 +140,6 @@ def check_top_batch(
             ignored=~kept,
         )[kept]
 
-    predictions = _top_predictions(
-        indices(classes, "classes"), confidence[kept], indices(labels, "labels")
-    )
-    return Batch(predictions, None if weights is None else weights[kept], scale)
+    classes, labels = indices(classes, "classes"), indices(labels, "labels")
+    predictions = _top_predictions(classes, confidence[kept], labels)
+    return Batch(predictions, None if weights is None else weights[kept], scale, classes, labels)

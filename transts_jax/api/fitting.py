@@ -1,5 +1,6 @@
 """Fitting a calibrator on any arrays."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax.api import doubts
+from transts_jax.api.auto_fitting import check_evidence, fit_auto, refuse_evidence
 from transts_jax.api.blocked import BlockedScores, suits_blocks
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.estimation import mix_with_identity
@@ -15,8 +17,11 @@ from transts_jax.api.options import split_options
 from transts_jax.api.storage import to_plain
 from transts_jax.api.whole import WholeScores
 from transts_jax.calibrators import METHODS
+from transts_jax.calibrators.auto import AUTO
 from transts_jax.scores.checks import Floats, as_score_table, check_num_rows, check_transition
 from transts_jax.scores.conversion import (
+    Kind,
+    Rows,
     check_rows,
     pick_kind,
 )
@@ -32,9 +37,11 @@ def fit(
     logits: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     *,
-    method: str,
+    method: str = "auto",
     probs: ArrayLike | None = None,
     transition: ArrayLike | str | None = None,
+    noise_rate: float | None = None,
+    verified_labels: ArrayLike | None = None,
     estimator_logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
@@ -45,11 +52,15 @@ def fit(
 
     Args:
         logits: Shape (N, K), or (N,) for the log-odds of class 1.
-        labels: The observed class of each row: an index, or one of `class_names`.
+        labels: The observed class of each row: an index, or one of `class_names`. "auto" also
+            takes shape (N, annotators), with -1 where an annotator gave no label.
         method: One of `methods()`.
         probs: Probabilities, in place of `logits`. Shape (N,) is the probability of class 1.
         transition: P(observed j | true i) at [i, j], or the name of an estimator. Without it,
-            "transts" and "nts" estimate the matrix from anchors, and the rest trust the labels.
+            "auto" finds the noise itself, "transts" and "nts" estimate the matrix from anchors,
+            and the rest trust the labels.
+        noise_rate: For "auto": the share of wrong labels, if it is known.
+        verified_labels: For "auto": the true class of the rows that were checked, and -1 elsewhere.
         estimator_logits: Logits on the same rows from the network to estimate the matrix with.
             By default the classifier's own scores are used.
         weights: One for each row. A weight of 0 drops the row.
@@ -67,7 +78,14 @@ def fit(
     chosen = METHODS[method]
     kind, values = pick_kind(logits, probs)
     table = as_score_table(values, kind, convert=False)
-    rows = check_rows(table, kind, labels, weights, class_names)
+    if chosen is AUTO:
+        evidence = check_evidence(table, kind, labels, verified_labels, weights, class_names)
+        rows = evidence.rows
+    else:
+        refuse_evidence(method, labels, noise_rate=noise_rate, verified_labels=verified_labels)
+        rows = check_rows(table, kind, labels, weights, class_names)
+    if noise_rate is not None and transition is not None:
+        raise TypeError("Pass noise_rate or transition, not both: the matrix holds the rate.")
 
     if transition is None:
         transition = chosen.default_estimator
@@ -83,12 +101,13 @@ def fit(
     )
 
     hold: Any = BlockedScores if suits_blocks(table, chosen, estimator) else WholeScores
-    scores = hold(table, kind, kind, rows)
+    scores = functools.cache(lambda: hold(table, kind, kind, rows))
     matrix = support = None
     diagnostics: dict[str, Any] = {"num_rows": len(rows.labels)}
     if estimator is not None:
-        source = scores
-        if estimator_logits is not None:
+        if estimator_logits is None:
+            source = scores()
+        else:
             other = _estimator_table(estimator_logits, len(table), rows.num_classes)
             source = hold(other, "logits", "estimator_logits", rows)
         matrix, support = source.estimate(estimator, estimator_options)
@@ -98,6 +117,28 @@ def fit(
     if matrix is not None:
         matrix = mix_with_identity(matrix, identity_mix)
 
+    if chosen is AUTO:
+        calibrator = fit_auto(table, kind, evidence, matrix, noise_rate, diagnostics)
+    else:
+        calibrator = _fit_through(matrix, method, method_options, scores(), kind, rows, diagnostics)
+    if matrix is not None:
+        calibrator.diagnostics["warnings"] += doubts.about_transition(
+            matrix, support, rows.class_names
+        )
+    doubts.warn(calibrator.diagnostics["warnings"])
+    return calibrator
+
+
+def _fit_through(
+    matrix: Floats | None,
+    method: str,
+    method_options: dict[str, Any],
+    scores: WholeScores | BlockedScores,
+    kind: Kind,
+    rows: Rows,
+    diagnostics: dict[str, Any],
+) -> Calibrator:
+    chosen = METHODS[method]
     # The identity means clean labels, for which the solvers have a shorter way.
     noise = None if matrix is None or np.array_equal(matrix, np.eye(len(matrix))) else matrix
     params, status = jax.device_get(scores.fit(chosen, noise, method_options))
@@ -111,12 +152,10 @@ def fit(
         params={name: np.array(value, "f4") for name, value in params.items() if value is not None},
         diagnostics=to_plain({**diagnostics, **status}),
     )
-    found = calibrator.diagnostics["warnings"] = [
+    calibrator.diagnostics["warnings"] = [
         *doubts.about_data(scores.sample, kind, rows, scores.predicts_every_label()),
-        *(() if matrix is None else doubts.about_transition(matrix, support, rows.class_names)),
         *doubts.about_solver(calibrator.temperature, status, noise_aware=noise is not None),
     ]
-    doubts.warn(found)
     return calibrator
 
 

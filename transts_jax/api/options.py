@@ -14,6 +14,7 @@ from transts_jax.scores.checks import as_floats
 _NOT_OPTIONS = {"weights"}
 _RANGES = {
     "identity_mix": (0, 1),
+    "noise_rate": (0, 0.99),
     "penalty": (0, 1e12),
     "bias_penalty": (0, 1e12),
     "alpha": (1e-3, 1e3),

@@ -1,6 +1,7 @@
 """Post-hoc calibration methods, as functions that fit and apply a map."""
 
 from transts_jax.calibrators.affine import DIRICHLET, MATRIX, VECTOR
+from transts_jax.calibrators.auto import AUTO
 from transts_jax.calibrators.bbq import BBQ
 from transts_jax.calibrators.classwise import CTS
 from transts_jax.calibrators.ensemble import ETS
@@ -19,6 +20,7 @@ __all__ = ["METHODS", "Fitted", "Method", "Params"]
 METHODS: NameTable[Method] = NameTable(
     "method",
     {
+        "auto": AUTO,
         "temperature": TEMPERATURE,
         "transts": TRANSTS,
         "nts": NTS,

@@ -29,7 +29,7 @@ class Method:
         apply: `apply(params, logits)`, which returns probabilities of shape (N, K). A map of the
             top label alone returns its confidence, of shape (N,).
         default_estimator: The estimator to use when the caller gives no transition matrix.
-            None means that the labels are then taken as clean.
+            None means that the labels are then taken as clean, except by `auto`.
         keeps_top_class: Whether the predicted class is always that of the largest logit.
         shift_invariant: Whether a constant added to a row's logits changes nothing.
         traceable: Whether `fit` is valid under `jit` and `vmap`. `apply` always is.

@@ -2,10 +2,7 @@
 
 import os
 import warnings
-from typing import Any
 
-import jax
-import numpy as np
 from ml_collections import ConfigDict
 
 from transts_jax import api
@@ -15,8 +12,7 @@ from transts_jax.core.problems import CalibrationWarning
 from transts_jax.core.progress import progress_bar
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.experiments.rows import Row, choose_rows
-from transts_jax.metrics import Reliability, reliability
-from transts_jax.report import UNCALIBRATED, Result
+from transts_jax.report import UNCALIBRATED, Judge, Result
 from transts_jax.scores import Scores
 
 
@@ -30,19 +26,33 @@ def check_options(options: ConfigDict) -> None:
             check_option(name, options[name], num_classes=2)
 
 
-def compare_methods(scores: Scores, options: ConfigDict) -> list[Result]:
-    """Returns a result for the uncalibrated scores and for each row of `config.calibrate`."""
+def noise_of_test_labels(scores: Scores) -> api.Calibrator | None:
+    """What `auto` finds on the test rows, if their labels are noisy."""
+    if not scores.test_labels_noisy:
+        return None
+    with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+        return api.fit(scores.test_logits, scores.test_labels, class_names=scores.class_names)
+
+
+def compare_methods(
+    scores: Scores, options: ConfigDict, noise: api.Calibrator | None = None
+) -> list[Result]:
+    """Returns a result for the uncalibrated scores and for each row of `config.calibrate`.
+
+    `noise` is that of the test labels, for which the metrics are then corrected.
+    """
     check_options(options)
     rows = {
         name: row
         for name, row in choose_rows(options).items()
         if options.methods or row.needs is None or row.needs in scores.present()
     }
-    results = [Result(UNCALIBRATED, *_score(apply_temperature(scores.test_logits, 1.0), scores))]
+    judge = Judge(scores.test_labels, noise)
+    results = [Result(UNCALIBRATED, *judge.of_probs(apply_temperature(scores.test_logits, 1.0)))]
     with progress_bar("Calibrating", len(rows)) as advance:
         for name, row in rows.items():
             try:
-                results.append(_fit_and_score(name, row, scores, options))
+                results.append(_fit_and_score(name, row, scores, options, judge))
             # Whatever goes wrong in one method, the others' results are still worth having.
             except Exception as error:
                 if os.environ.get("TRANSTS_TRACEBACK"):
@@ -53,25 +63,12 @@ def compare_methods(scores: Scores, options: ConfigDict) -> list[Result]:
     return results
 
 
-def _fit_and_score(name: str, row: Row, scores: Scores, options: ConfigDict) -> Result:
+def _fit_and_score(
+    name: str, row: Row, scores: Scores, options: ConfigDict, judge: Judge
+) -> Result:
     # The outputs show each warning beside its method.
     with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
         calibrator = row.fit(scores, options)
-    if calibrator.top_label_only:
-        top = calibrator.predict_top(scores.test_logits)
-        scored = api.evaluate_top(*top, scores.test_labels), _diagram(*top, scores)
-    else:
-        scored = _score(calibrator.predict_proba(scores.test_logits), scores)
+    scored = judge.of_calibrator(calibrator, logits=scores.test_logits)
     notes = [] if row.doubtful_by_design else calibrator.diagnostics["warnings"]
     return Result(name, *scored, calibrator, (*filter(None, [row.note]), *notes))
-
-
-def _score(probs: Any, scores: Scores) -> tuple[dict[str, float], Reliability]:
-    probs = np.asarray(probs)
-    diagram = _diagram(probs.argmax(axis=1), probs.max(axis=1), scores)
-    return api.evaluate(probs, scores.test_labels), diagram
-
-
-def _diagram(classes: Any, confidence: Any, scores: Scores) -> Reliability:
-    correct = (classes == scores.test_labels).astype(np.float32)
-    return jax.device_get(jax.jit(reliability)(confidence, correct, np.ones_like(correct)))

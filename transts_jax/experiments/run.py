@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 from transts_jax import report
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
-from transts_jax.experiments.compare import check_options, compare_methods
+from transts_jax.experiments.compare import check_options, compare_methods, noise_of_test_labels
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
 from transts_jax.experiments.training_fields import changes
 from transts_jax.experiments.workdir import Workdir
@@ -52,8 +52,9 @@ def calibrate(
 ) -> list[report.Result]:
     """Compares the methods, prints the table, and writes it, the report and the calibrators."""
     check_options(config.calibrate)
-    results = compare_methods(scores, config.calibrate)
-    report.print_table(results, title, test_labels_noisy=scores.test_labels_noisy)
+    noise = noise_of_test_labels(scores)
+    results = compare_methods(scores, config.calibrate, noise)
+    report.print_table(results, title, noise)
     _remove_earlier_outputs(workdir)
     for result in results:
         if result.calibrator:
@@ -68,7 +69,7 @@ def calibrate(
             say(f"Wrote {workdir / 'sweep.csv'}")
     # A sweep that fails still leaves the report of the methods.
     finally:
-        report.write_page(results, scores, title, workdir / "report.html", sweep)
+        report.write_page(results, scores, title, workdir / "report.html", sweep, noise)
         say(f"Wrote {workdir / 'results.csv'} and {workdir / 'report.html'}")
     return results
 

@@ -6,6 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from transts_jax.core.binning import NUM_BINS, equal_width_bins
 from transts_jax.core.rows import blank_masked
+from transts_jax.metrics.predictions import label_targets
 from transts_jax.metrics.sums import Rows, Sums, mean_gap, relative
 
 # Few enough to stay in cache while every bin is visited, and to add up without losing digits.
@@ -13,9 +14,8 @@ _BLOCK_ROWS = 512
 
 
 def _sum_block(
-    probs: Float[Array, "n k"], labels: Int[Array, " n"], weights: Rows, num_bins: int
+    probs: Float[Array, "n k"], targets: Float[Array, "n k"], weights: Rows, num_bins: int
 ) -> Float[Array, "bins k"]:
-    targets = (labels[:, None] == jnp.arange(probs.shape[1])[None]).astype(probs.dtype)
     residuals, bins = probs - targets, equal_width_bins(probs, num_bins)
 
     # Written as a product so that many resampled weights share one pass over the scores.
@@ -26,7 +26,11 @@ def _sum_block(
 
 
 def classwise_sums(
-    probs: Float[Array, "n k"], labels: Int[Array, " n"], weights: Rows, num_bins: int
+    probs: Float[Array, "n k"],
+    labels: Int[Array, " n"],
+    weights: Rows,
+    num_bins: int,
+    unmixing: Array | None = None,
 ) -> Sums:
     """Sums residuals by bin and class. Rows of weight 0 must be finite."""
     num_rows, num_classes = probs.shape
@@ -39,7 +43,8 @@ def classwise_sums(
         block_probs, block_labels, block_weights = (
             lax.dynamic_slice_in_dim(array, start, size) for array in (probs, labels, weights)
         )
-        term = _sum_block(block_probs, block_labels, jnp.where(unseen, block_weights, 0), num_bins)
+        targets = label_targets(block_labels, num_classes, unmixing)
+        term = _sum_block(block_probs, targets, jnp.where(unseen, block_weights, 0), num_bins)
         # Kahan's summation: `excess` is what rounding has added to the total.
         total, excess = carry
         term -= excess

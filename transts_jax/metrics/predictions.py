@@ -10,12 +10,23 @@ from transts_jax.metrics.sums import Rows
 
 
 class Predictions(NamedTuple):
-    """Finite values for each row. Top-label metrics need neither `probs` nor `labels`."""
+    """Finite values for each row. Top-label metrics need only the first two.
+
+    If the labels are noisy, row j of `unmixing` stands for the one-hot class of a row labelled j.
+    """
 
     confidence: Rows
     correct: Rows
     probs: Float[Array, "n k"] | None = None
     labels: Int[Array, " n"] | None = None
+    unmixing: Float[Array, "k k"] | None = None
+
+
+def label_targets(labels: Int[Array, " n"], num_classes: int, unmixing: Array | None) -> Array:
+    """Returns each row's one-hot class, or its estimate if the labels are noisy."""
+    if unmixing is None:
+        return (labels[:, None] == jnp.arange(num_classes)[None]).astype(jnp.float32)
+    return jnp.asarray(unmixing)[labels]
 
 
 def top_label(probs: Float[Array, "n k"], labels: Int[Array, " n"]) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
@@ -10,7 +9,7 @@ from transts_jax.metrics.binned import equal_mass_bins, equal_width_sums, residu
 from transts_jax.metrics.classwise import classwise_sums
 from transts_jax.metrics.cumulative import cumulative_sums
 from transts_jax.metrics.debiased import BinNoise, bin_noise
-from transts_jax.metrics.predictions import Predictions
+from transts_jax.metrics.predictions import Predictions, label_targets
 from transts_jax.metrics.smooth import grid_sums
 from transts_jax.metrics.sums import Rows, Sums, row_sums
 
@@ -25,6 +24,7 @@ class Tallies:
     def __init__(self, predictions: Predictions, weights: Rows, num_bins: int) -> None:
         self._predictions = predictions
         self._top = predictions.confidence, predictions.correct
+        self._unmixing = predictions.unmixing
         self._weights = weights
         self._num_bins = num_bins
 
@@ -49,6 +49,10 @@ class Tallies:
             raise ValueError("This metric needs the probability of every class.")
         return probs, labels
 
+    def _probs_and_targets(self) -> tuple[Array, Array]:
+        probs, labels = self._probs_and_labels()
+        return probs, label_targets(labels, probs.shape[1], self._unmixing)
+
     def correct(self, weights: Rows) -> Sums:
         """Sums correctness."""
         return row_sums(self._predictions.correct, weights)
@@ -71,22 +75,26 @@ class Tallies:
 
     def classwise(self, weights: Rows) -> Sums:
         """Sums each class's residuals in equal-width bins."""
-        return classwise_sums(*self._probs_and_labels(), weights, self._num_bins)
+        return classwise_sums(*self._probs_and_labels(), weights, self._num_bins, self._unmixing)
 
     def positive_class(self, weights: Rows) -> Sums:
         """Sums the residuals of class 1 in equal-width bins."""
-        probs, labels = self._probs_and_labels()
-        positive = (labels == 1).astype(jnp.float32)
-        return equal_width_sums(probs[:, 1], positive, weights, self._num_bins)
+        probs, targets = self._probs_and_targets()
+        return equal_width_sums(probs[:, 1], targets[:, 1], weights, self._num_bins)
 
     def log_loss(self, weights: Rows) -> Sums:
         """Sums −log P(label), with 0 raised to the smallest normal float32."""
         probs, labels = self._probs_and_labels()
-        label_probs = jnp.take_along_axis(probs, labels[:, None], axis=1)[:, 0]
-        return row_sums(-jnp.log(jnp.maximum(label_probs, jnp.finfo("float32").tiny)), weights)
+        tiny = jnp.finfo("float32").tiny
+        if self._unmixing is None:
+            label_probs = jnp.take_along_axis(probs, labels[:, None], axis=1)[:, 0]
+            return row_sums(-jnp.log(jnp.maximum(label_probs, tiny)), weights)
+        _, targets = self._probs_and_targets()
+        return row_sums(-jnp.sum(targets * jnp.log(jnp.maximum(probs, tiny)), axis=1), weights)
 
     def squared_error(self, weights: Rows) -> Sums:
         """Sums the squared distance from the one-hot label."""
-        probs, labels = self._probs_and_labels()
-        targets = jax.nn.one_hot(labels, probs.shape[1], dtype=probs.dtype)
-        return row_sums(jnp.square(probs - targets).sum(axis=1), weights)
+        probs, targets = self._probs_and_targets()
+        # The second term is 0 for a one-hot target, and makes the sum linear in an estimated one.
+        errors = jnp.square(probs - targets) + targets * (1 - targets)
+        return row_sums(errors.sum(axis=1), weights)

@@ -1,5 +1,6 @@
 """Results as a terminal table, a CSV file and an HTML page."""
 
+from transts_jax.report.judge import Judge
 from transts_jax.report.page import write_page
 from transts_jax.report.result import UNCALIBRATED, Result
 from transts_jax.report.sweep import print_sweep
@@ -8,6 +9,7 @@ from transts_jax.report.table import print_table, write_csv
 
 __all__ = [
     "UNCALIBRATED",
+    "Judge",
     "Result",
     "plot_sweep",
     "print_sweep",

@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
+from transts_jax.api import Calibrator
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.report import figures, table
 from transts_jax.report.result import Result
@@ -82,6 +83,7 @@ def write_page(
     title: str,
     path: PathLike,
     sweep: SweepResult | None = None,
+    noise: Calibrator | None = None,
 ) -> None:
     """Writes the table, any sweep, a reliability diagram for each method, and the matrices."""
     environment = jinja2.Environment(
@@ -94,7 +96,12 @@ def write_page(
     page = environment.get_template("report.html").render(
         title=title,
         scores=scores,
-        caveat=table.NOISY_TEST_LABELS if scores.test_labels_noisy else None,
+        caveat=noise and table.noise_caveat(noise),
+        findings=[
+            x.calibrator.diagnostics["summary"]
+            for x in results
+            if x.method == "auto" and x.calibrator
+        ],
         headings=table.HEADINGS,
         rows=[table.display_cells(result) for result in results],
         notes=table.grouped_notes(results),

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from rich import box
@@ -10,13 +10,25 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from transts_jax.api import Calibrator
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.report.result import Result
 
-NOISY_TEST_LABELS = (
-    "The test labels are noisy, so these figures measure agreement with them and favour "
-    "under-confident methods. Do not rank methods by them."
-)
+
+def noise_caveat(noise: Calibrator) -> str:
+    """Says that the metrics were corrected for the noise that a fit of `auto` holds."""
+    found = noise.diagnostics
+    source = "as given"
+    if "noise_rate_low" in found:
+        source = (
+            f"{found['noise_rate_low']:.0%} to {found['noise_rate_high']:.0%}, as auto estimates "
+            "it, which favours auto itself"
+        )
+    return (
+        "The labels that score the methods are noisy, so these figures are estimates of those on "
+        f"clean labels. All are corrected by one matrix with {found['noise_rate']:.0%} noise "
+        f"({source})."
+    )
 
 
 class _Column(NamedTuple):
@@ -64,7 +76,17 @@ def display_cells(result: Result) -> list[str]:
     cells = [result.method]
     if not result.metrics:
         return [*cells, "failed", *[""] * (len(_COLUMNS) - 1)]
-    return cells + [format_value(name, result.values.get(name)) for name in _COLUMNS]
+    return cells + [format_with_range(name, result.values) for name in _COLUMNS]
+
+
+def format_with_range(name: str, values: Mapping[str, float | None]) -> str:
+    """Returns a number, followed by its interval if it has one."""
+    text = format_value(name, values.get(name))
+    low, high = values.get(f"{name}_low"), values.get(f"{name}_high")
+    if low is None or high is None:
+        return text
+    digits = _column(name).digits - 1
+    return f"{text} ({low * scale(name):.{digits}f}–{high * scale(name):.{digits}f})"
 
 
 def grouped_notes(results: Sequence[Result]) -> dict[str, str]:
@@ -85,11 +107,11 @@ def print_cells(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     Console(width=max(200, 24 * len(headings))).print(table)
 
 
-def print_table(results: Sequence[Result], title: str, *, test_labels_noisy: bool) -> None:
+def print_table(results: Sequence[Result], title: str, noise: Calibrator | None = None) -> None:
     """Prints the table, then its notes, on standard output."""
     print_cells(HEADINGS, map(display_cells, results), title)
     notes = [f"{methods}: {note}" for note, methods in grouped_notes(results).items()]
-    for note in [NOISY_TEST_LABELS] * test_labels_noisy + notes:
+    for note in ([noise_caveat(noise)] if noise else []) + notes:
         print(note)
 
 

@@ -28,7 +28,8 @@ def first_bad_row(bad: NDArray[np.bool_]) -> int:
     return int(np.argmax(bad.reshape(len(bad), -1).any(axis=1)))
 
 
-def _as_array(values: Any, name: str) -> NDArray[Any]:
+def as_array(values: Any, name: str) -> NDArray[Any]:
+    """Returns any array or nested list as a NumPy array, without a copy if it can."""
     if values is None:
         raise TypeError(f"{name} is required.")
     if not getattr(values, "is_fully_addressable", True) and not values.is_fully_replicated:
@@ -41,7 +42,7 @@ def _as_array(values: Any, name: str) -> NDArray[Any]:
 
 def as_floats(values: Any, name: str) -> Floats:
     """Returns float64 input as it is, and any other numbers as float32."""
-    array = _as_array(values, name)
+    array = as_array(values, name)
     if array.dtype.kind == "O":
         try:
             array = array.astype(np.float64)
@@ -61,7 +62,8 @@ def check_num_rows(array: NDArray[Any], name: str, num_rows: int, other: str) ->
         )
 
 
-def _as_column(array: NDArray[Any], name: str, num_rows: int, other: str) -> NDArray[Any]:
+def as_column(array: NDArray[Any], name: str, num_rows: int, other: str) -> NDArray[Any]:
+    """Returns shape (N,), given that or (N, 1)."""
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim != 1:
@@ -75,7 +77,7 @@ def as_score_table(values: Any, name: str, *, convert: bool = True) -> Floats:
 
     Without `convert`, floats keep their type, so that a memory-mapped file is not copied.
     """
-    table = _as_array(values, name)
+    table = as_array(values, name)
     if convert or table.dtype.kind != "f":
         table = as_floats(table, name)
     if table.ndim not in (1, 2):
@@ -162,7 +164,7 @@ def check_labels(
 
     Rows marked in `ignored` may hold anything, and come back as class 0.
     """
-    labels = _as_column(_as_array(values, name), name, num_rows, scores_name)
+    labels = as_column(as_array(values, name), name, num_rows, scores_name)
     ignored = np.zeros(num_rows, bool) if ignored is None else ignored
     if labels.dtype.kind == "S":
         labels = np.char.decode(labels)
@@ -206,7 +208,7 @@ def _indices_of_names(
 
 def check_weights(values: Any, num_rows: int, scores_name: str) -> Floats:
     """Returns float32 weights from 0 to 1. Only their ratios matter, so the largest becomes 1."""
-    weights = _as_column(as_floats(values, "weights"), "weights", num_rows, scores_name)
+    weights = as_column(as_floats(values, "weights"), "weights", num_rows, scores_name)
     if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         row = first_bad_row(bad)
         raise ValueError(f"weights must be finite and at least 0, but row {row} is {weights[row]}.")

@@ -10,6 +10,7 @@ from transts_jax.transition.anchors import anchor_estimate, patrini_estimate
 from transts_jax.transition.counting import confident_learning_estimate, dual_t_estimate
 from transts_jax.transition.estimate import TransitionEstimate
 from transts_jax.transition.hoc import hoc_estimate
+from transts_jax.transition.joint import auto_estimate
 
 __all__ = ["ESTIMATORS", "Estimator", "TransitionEstimate"]
 
@@ -23,5 +24,6 @@ ESTIMATORS: NameTable[Estimator] = NameTable(
         "dual_t": dual_t_estimate,
         "confident_learning": confident_learning_estimate,
         "hoc": hoc_estimate,
+        "auto": auto_estimate,
     },
 )

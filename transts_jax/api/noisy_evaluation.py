@@ -1,0 +1,78 @@
+"""From noisy labels to estimates of the metrics on clean ones."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from transts_jax.api.calibrator import Calibrator
+from transts_jax.api.evaluation_input import Batch
+from transts_jax.core.threads import one_blas_thread
+from transts_jax.scores.checks import Floats, as_floats, check_transition
+
+# Correcting for the noise multiplies the sampling error by up to the inverse of this.
+_SMALLEST_SINGULAR_VALUE = 1e-3
+_LARGEST = {"nll": math.inf, "brier": 2.0}
+
+
+def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
+    """Returns the matrix, then any others across the range of a calibrator's noise rate."""
+    found: Mapping[str, Any] = {}
+    if isinstance(transition, Calibrator):
+        if transition.transition is None:
+            raise ValueError(f"The {transition.method!r} calibrator has no transition matrix.")
+        transition, found = transition.transition, transition.diagnostics
+    if isinstance(transition, str):
+        raise TypeError(
+            "transition must be a matrix or a calibrator. Estimate it from the uncalibrated "
+            "scores, with fit or estimate_transition."
+        )
+    size = num_classes or len(np.atleast_1d(as_floats(transition, "transition")))
+    matrix, identity = check_transition(transition, size), np.eye(size, dtype=np.float32)
+    if not _is_invertible(matrix):
+        raise ValueError(
+            "transition is singular: by it, some classes get the same labels, so the labels "
+            "cannot show how often a prediction is right. Use clean labels, or merge those classes."
+        )
+    if "noise_rate_low" not in found:
+        return [matrix]
+    rate = max(found["noise_rate"], 1e-6)
+    shares = np.linspace(found["noise_rate_low"] / rate, found["noise_rate_high"] / rate, 5)
+    others = [identity + np.float32(share) * (matrix - identity) for share in shares]
+    return [matrix, *filter(_is_invertible, others)]
+
+
+def _is_invertible(matrix: Floats) -> bool:
+    with one_blas_thread():
+        return np.linalg.svd(matrix, compute_uv=False)[-1] >= _SMALLEST_SINGULAR_VALUE
+
+
+def corrected(batch: Batch, transition: Floats) -> Batch:
+    """Replaces each label by a row of the inverse matrix, whose mean is the one-hot true class."""
+    if (largest := max(batch.classes.max(), batch.labels.max())) >= len(transition):
+        raise ValueError(f"transition has {len(transition)} classes, but class {largest} occurs.")
+    with one_blas_thread():
+        unmixing = np.linalg.inv(transition.astype(float)).astype(np.float32)
+    changes: dict[str, Any] = {"correct": unmixing[batch.labels, batch.classes]}
+    if batch.predictions.probs is not None:
+        changes["unmixing"] = unmixing
+    return batch._replace(predictions=batch.predictions._replace(**changes))
+
+
+def widened(
+    values: Mapping[str, float], names: Sequence[str], others: Sequence[Mapping[str, float]]
+) -> dict[str, float]:
+    """Adds the doubt about the matrix to the intervals, and keeps every value possible."""
+    result = dict(values)
+    for name in names:
+        value, ends = values[name], [name]
+        if f"{name}_low" in values:
+            across = [value, *(other[name] for other in others)]
+            below = math.hypot(value - values[f"{name}_low"], value - min(across))
+            above = math.hypot(values[f"{name}_high"] - value, max(across) - value)
+            result[f"{name}_low"], result[f"{name}_high"] = value - below, value + above
+            ends += [f"{name}_low", f"{name}_high"]
+        for end in ends:
+            result[end] = min(max(result[end], 0.0), _LARGEST.get(name, 1.0))
+    return result

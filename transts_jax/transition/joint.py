@@ -1,0 +1,23 @@
+"""The matrix that `auto` finds, for use by other methods."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import ArrayLike
+
+from transts_jax.auto import Votes, fit_jointly
+from transts_jax.core.rows import row_weights
+from transts_jax.transition.anchors import count_predictions
+from transts_jax.transition.estimate import TransitionEstimate
+
+
+def auto_estimate(
+    logits: Any, labels: Any, *, weights: ArrayLike | None = None
+) -> TransitionEstimate:
+    """Fits the noise together with a confidence map. It runs on the host, and not under `jit`."""
+    votes = Votes(np.asarray(labels)[:, None])
+    params, _ = fit_jointly(logits, votes, weights=weights, find_range=False)
+    support = count_predictions(jnp.asarray(logits), row_weights(weights, len(logits)) > 0)
+    # A class that is never predicted still shares the pattern of the others.
+    return TransitionEstimate(jnp.asarray(params["transition"]), jnp.maximum(support, 1))

@@ -16,7 +16,7 @@ class Planted(NamedTuple):
     transition: np.ndarray
 
 
-def _draw(rng, probs):
+def draw(rng, probs):
     return (rng.random((len(probs), 1)) > probs.cumsum(axis=1)[:, :-1]).sum(axis=1)
 
 
@@ -28,8 +28,8 @@ def planted(num_rows, num_classes, noise="symmetric", seed=0):
         softmax(true_logits, axis=1),
         np.array(getattr(matrices, noise)(num_classes, 0.4)),
     )
-    clean = _draw(rng, probs)
+    clean = draw(rng, probs)
     estimator_logits = np.log(probs @ transition + np.float32(1e-30))
     return Planted(
-        2 * true_logits, estimator_logits, _draw(rng, transition[clean]), clean, transition
+        2 * true_logits, estimator_logits, draw(rng, transition[clean]), clean, transition
     )

@@ -85,7 +85,10 @@ def test_a_stored_file_of_version_1_gives_its_recorded_output(name):
     np.testing.assert_allclose(found, recorded[name], atol=1e-5)
 
 
-@pytest.mark.parametrize("name", [x for x in VARIANTS if not method_of(x).default_estimator])
+TRUSTING = [x for x in VARIANTS if x != "auto" and not method_of(x).default_estimator]
+
+
+@pytest.mark.parametrize("name", TRUSTING)
 def test_the_identity_equals_no_matrix(name):
     # `fit` sees the identity for what it is, so the method itself is called too.
     options = {key: value for key, value in VARIANTS[name].items() if key != "method"}

@@ -43,4 +43,5 @@ def test_is_self_contained_and_escaped(page):
 
 
 def test_says_when_the_test_labels_are_noisy(page):
-    assert "The test labels are noisy" in page
+    assert "The labels that score the methods are noisy" in page
+    assert "estimates of those on clean labels" in page

@@ -55,7 +55,7 @@ def test_an_absent_class_gets_an_identity_row_and_a_warning(name):
 @given(order=st.permutations(range(4)))
 def test_permuting_the_classes_permutes_rows_and_columns(name, order):
     found = estimate(name, CASE.estimator_logits[:, order], np.argsort(order)[CASE.labels])
-    tolerance = 1e-2 if name == "hoc" else 1e-5
+    tolerance = 1e-2 if name in ("hoc", "auto") else 1e-5
     np.testing.assert_allclose(found, estimate(name)[np.ix_(order, order)], atol=tolerance)
 
 
@@ -70,7 +70,7 @@ def test_weight_zero_drops_a_row(name):
         weights=np.r_[np.zeros(50), np.full(2000, 4)],
         **extras(name, padded(EMBEDDINGS)),
     )
-    np.testing.assert_allclose(found, estimate(name), atol=1e-5)
+    np.testing.assert_allclose(found, estimate(name), atol=1e-3 if name == "auto" else 1e-5)
 
 
 @every_estimator

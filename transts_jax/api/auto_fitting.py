@@ -137,7 +137,7 @@ def fit_auto(
     warnings = [
         *doubts.about_data(scores.sample, kind, rows, scores.predicts_every_label()),
         *doubts.about_solver(None, found, noise_aware=True),
-        *findings.doubts(found),
+        *findings.doubts(found, rows.num_classes),
     ]
     words = {"summary": " ".join(findings.summary(found)), "warnings": warnings}
     return dataclasses.replace(calibrator, diagnostics=to_plain(diagnostics | found | words))

@@ -16,6 +16,8 @@ _NUM_PAIRS, _NUM_SUSPECTS = 5, 20
 # Below these, a finding is not worth a sentence.
 _NOTABLE_RATE, _NOTABLE_PAIR = 0.02, 0.05
 _WIDE_RANGE = 0.25
+# The share of the way from chance to full agreement below which the range is not to be trusted.
+_WEAK_AGREEMENT = 0.25
 
 
 def _name(calibrator: Calibrator, index: Any) -> str | int:
@@ -94,12 +96,18 @@ def summary(found: Mapping[str, Any]) -> Iterator[str]:
         yield f"The classes most often mislabelled are {', '.join(listed)}."
 
 
-def doubts(found: Mapping[str, Any]) -> Iterator[str]:
+def doubts(found: Mapping[str, Any], num_classes: int) -> Iterator[str]:
     """Warns if the data leave the noise rate open."""
     low, high = found.get("noise_rate_low", 0), found.get("noise_rate_high", 0)
     if high - low > _WIDE_RANGE:
         yield (
             f"These rows cannot tell label noise from the model's mistakes: from {low:.0%} to "
-            f"{high:.0%} of the labels may be wrong. Add rows, verified labels or a known "
-            "noise rate."
+            f"{high:.0%} of the labels may be wrong. Check that the labels belong to these rows, "
+            "or add rows, verified labels or a known noise rate."
+        )
+    elif high and (num_classes * found["agreement"] - 1) / (num_classes - 1) < _WEAK_AGREEMENT:
+        yield (
+            f"The top class matches only {found['agreement']:.0%} of the labels. With so weak a "
+            "link, the model's mistakes tend to be counted as label noise. Pass verified labels "
+            "or a known noise rate."
         )

@@ -87,6 +87,22 @@ def _ranges(problem: Problem, given: Given, best: _Minimum) -> dict[str, float]:
     }
 
 
+def _is_unrelated(problem: Problem) -> bool:
+    """Whether the labels match the top class no better than chance, with no other evidence.
+
+    A useless model then explains them as well as useless labels do.
+    """
+    labels, top, weights = jax.device_get((problem.votes.labels, problem.rows.top, problem.weights))
+    if labels.shape[1] > 1 or np.any((np.asarray(problem.verified) >= 0) & (weights > 0)):
+        return False
+    shares = weights / weights.sum()
+    label_shares, top_shares = (
+        np.bincount(x, shares, len(problem.closeness)) for x in (labels[:, 0].clip(0), top)
+    )
+    chance, agreement = label_shares @ top_shares, shares @ (labels[:, 0] == top)
+    return agreement - chance <= 3 * math.sqrt(max(chance * (1 - chance), 0) / weights.sum())
+
+
 def fit_jointly(
     logits: Any,
     votes: Votes,
@@ -122,6 +138,9 @@ def fit_jointly(
         num_annotators,
     )
     unknown = transition is None and noise_rate is None
+    # Of the two readings, a useless model is the safe one.
+    if unrelated := unknown and _is_unrelated(problem):
+        noise_rate, unknown = 0, False
     given = Given(
         transition=np.zeros((num_classes, num_classes)) if transition is None else transition,
         noise_rate=-1 if noise_rate is None else noise_rate,
@@ -140,6 +159,14 @@ def fit_jointly(
         del params["annotator_odds"]
     if unknown and find_range:
         found |= _ranges(problem, given, best)
+    if unrelated:
+        found |= {
+            "noise_rate_low": 0.0,
+            "noise_rate_high": max(1 - found["agreement"], 1 - 1 / num_classes),
+            "accuracy_at_low_noise": found["accuracy"],
+            "accuracy_at_high_noise": 1.0,
+            "noise_rate_without_assumptions": found["noise_rate"],
+        }
     loss = best.loss / float(problem.weights.sum())
     status = {"loss": loss, "converged": best.num_steps < _MAX_STEPS, "num_steps": best.num_steps}
     return params, status | found

@@ -26,14 +26,6 @@ def check_options(options: ConfigDict) -> None:
             check_option(name, options[name], num_classes=2)
 
 
-def noise_of_test_labels(scores: Scores) -> api.Calibrator | None:
-    """What `auto` finds on the test rows, if their labels are noisy."""
-    if not scores.test_labels_noisy:
-        return None
-    with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
-        return api.fit(scores.test_logits, scores.test_labels, class_names=scores.class_names)
-
-
 def compare_methods(
     scores: Scores, options: ConfigDict, noise: api.Calibrator | None = None
 ) -> list[Result]:

@@ -5,9 +5,10 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from transts_jax import report
+from transts_jax.api.noisy_evaluation import noise_of_test_labels
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
-from transts_jax.experiments.compare import check_options, compare_methods, noise_of_test_labels
+from transts_jax.experiments.compare import check_options, compare_methods
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
 from transts_jax.experiments.training_fields import changes
 from transts_jax.experiments.workdir import Workdir

@@ -29,18 +29,19 @@ from transts_jax.training.loop import Loop
 def train_classifier(config: ConfigDict, workdir: Path) -> Scores:
     """Trains whatever is missing in `workdir`, and returns the scores."""
     devices.announce()
-    return _run(config, _noisy_data(config, workdir), Workdir(workdir))
+    return _run(config, prepare_data(config, workdir), Workdir(workdir))
 
 
 def train_shared(config: ConfigDict, workdir: Path) -> Scores:
     """Returns the scores of a run that `workdir` needs, from the folder that runs share."""
     config, folder = copy.deepcopy(config), auxiliary.shared_folder(config, workdir)
     config.estimator.dir = str(folder)
-    data = _noisy_data(config, workdir)
+    data = prepare_data(config, workdir)
     return _run(config, data, Workdir(folder / shared_name(config, data.fingerprint)))
 
 
-def _noisy_data(config: ConfigDict, workdir: Path) -> NoisyData:
+def prepare_data(config: ConfigDict, workdir: Path) -> NoisyData:
+    """Returns the noisy splits of the run in `workdir`."""
     dataset = load_dataset(config)
     probs = _sridn_probs(config, dataset, workdir) if config.noise.kind == "sridn" else None
     data = add_noise_and_split(config, _keys(config)[0], dataset, probs)

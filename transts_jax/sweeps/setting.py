@@ -6,8 +6,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.calibrators.temperature import fit_temperature
-from transts_jax.core.softmax import apply_temperature
-from transts_jax.metrics.summary import summarise
+from transts_jax.core.binning import NUM_BINS
+from transts_jax.core.softmax import apply_temperature, top_class
+from transts_jax.metrics.predictions import predictions_of
+from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.sweeps.stack import Rows
 
 STATUS = ("converged", "at_bound", "num_steps")
@@ -51,5 +53,9 @@ def fit_and_score(
     row["matrix_error"] = jnp.mean(jnp.diag(transition) - true_diagonal)
     if plan.metrics:
         probs = apply_temperature(test.logits, fit.temperature)
-        row |= summarise(probs, test.labels, weights=test.weights, metrics=plan.metrics)
+        predictions = predictions_of(probs, test.labels, test.weights)
+        if test.unmixing is not None:
+            correct = test.unmixing[test.labels, top_class(probs)]
+            predictions = predictions._replace(correct=correct, unmixing=test.unmixing)
+        row |= summarise_predictions(predictions, test.weights, plan.metrics, NUM_BINS)
     return row

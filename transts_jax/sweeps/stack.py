@@ -8,16 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Int
 
+from transts_jax.api.noisy_evaluation import noise_of_test_labels
+from transts_jax.core.targets import unmixing
 from transts_jax.scores import Scores
 from transts_jax.scores.conversion import choose_zero_gap, fill_zeros
 
 
 class Rows(NamedTuple):
-    """A split. Padding comes last and has weight 0; without any, `weights` is None."""
+    """A split. Padding comes last and has weight 0; without any, `weights` is None.
+
+    `unmixing` is the inverse of the noise of test labels, or None if they are clean.
+    """
 
     logits: Any
     labels: Any
     weights: Any
+    unmixing: Any = None
 
 
 class Runs(NamedTuple):
@@ -48,10 +54,17 @@ def stack_runs(runs: Sequence[Scores], *, clean_labels: bool = False) -> Runs:
     ]
     return Runs(
         _split(val_logits, val_labels),
-        _split(test_logits, [run.test_labels for run in runs]),
+        _split(test_logits, [run.test_labels for run in runs])._replace(unmixing=_unmixing(runs)),
         _padded(estimator),
         np.array(diagonals, np.float32),
     )
+
+
+def _unmixing(runs: Sequence[Scores]) -> Any:
+    if not any(run.test_labels_noisy for run in runs):
+        return None
+    matrices = [noise and noise.transition for noise in map(noise_of_test_labels, runs)]
+    return np.array([unmixing(matrix, runs[0].num_classes) for matrix in matrices])
 
 
 def _finite_logits(run: Scores) -> tuple[Any, Any]:

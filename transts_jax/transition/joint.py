@@ -9,7 +9,7 @@ from jaxtyping import ArrayLike
 from transts_jax.auto import Votes, fit_jointly
 from transts_jax.core.rows import row_weights
 from transts_jax.transition.anchors import count_predictions
-from transts_jax.transition.estimate import TransitionEstimate
+from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 
 def auto_estimate(
@@ -18,6 +18,6 @@ def auto_estimate(
     """Fits the noise together with a confidence map. It runs on the host, and not under `jit`."""
     votes = Votes(np.asarray(labels)[:, None])
     params, _ = fit_jointly(logits, votes, weights=weights, find_range=False)
-    support = count_predictions(jnp.asarray(logits), row_weights(weights, len(logits)) > 0)
-    # A class that is never predicted still shares the pattern of the others.
-    return TransitionEstimate(jnp.asarray(params["transition"]), jnp.maximum(support, 1))
+    counted = row_weights(weights, len(logits)) > 0
+    support = count_predictions(jnp.asarray(logits), counted)
+    return from_row_sums(jnp.asarray(params["transition"]) * (support > 0)[:, None], support)

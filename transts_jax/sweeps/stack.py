@@ -63,7 +63,7 @@ def stack_runs(runs: Sequence[Scores], *, clean_labels: bool = False) -> Runs:
 def _unmixing(runs: Sequence[Scores]) -> Any:
     if not any(run.test_labels_noisy for run in runs):
         return None
-    matrices = [noise and noise.transition for noise in map(noise_of_test_labels, runs)]
+    matrices = [x.transition if x else None for x in map(noise_of_test_labels, runs)]
     return np.array([unmixing(matrix, runs[0].num_classes) for matrix in matrices])
 
 

@@ -32,7 +32,7 @@ def config_with(*methods, **options):
 
 
 def calibrators(scores, *methods, **options):
-    results = compare_methods(scores, config_with(*methods, **options).calibrate)
+    results = compare_methods(scores, config_with(*methods, **options).calibrate).results
     return {result.method: result.calibrator for result in results[1:]}
 
 

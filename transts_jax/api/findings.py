@@ -83,8 +83,8 @@ def summary(found: Mapping[str, Any]) -> Iterator[str]:
             yield f"About {rate:.0%} of the labels seem wrong (range {low:.0%} to {high:.0%})."
         yield (
             f"{agreement}, and is right in about {accuracy:.0%} of the rows. Across the range, "
-            f"that and the mean confidence move from {found['accuracy_at_low_noise']:.0%} to "
-            f"{found['accuracy_at_high_noise']:.0%}."
+            "that share, and with it the calibrated confidence, moves from "
+            f"{found['accuracy_at_low_noise']:.0%} to {found['accuracy_at_high_noise']:.0%}."
         )
         if (unassuming := found["noise_rate_without_assumptions"]) < rate - _NOTABLE_RATE:
             yield (

@@ -15,8 +15,8 @@ from transts_jax.core.threads import one_blas_thread
 from transts_jax.scores import Scores
 from transts_jax.scores.checks import Floats, as_floats, check_transition
 
-# Correcting for the noise multiplies the sampling error by up to the inverse of this.
-_SMALLEST_SINGULAR_VALUE = 1e-3
+# Correcting for the noise multiplies the sampling error by about the largest entry of the inverse.
+_LARGEST_MULTIPLIER = 300
 _LARGEST = {"nll": math.inf, "brier": 2.0}
 
 
@@ -55,17 +55,24 @@ def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
     return [matrix, *filter(_is_invertible, others)]
 
 
-def _is_invertible(matrix: Floats) -> bool:
+def inverse(matrix: Floats) -> Floats:
+    """Row j stands for the one-hot true class of a row labelled j."""
     with one_blas_thread():
-        return np.linalg.svd(matrix, compute_uv=False)[-1] >= _SMALLEST_SINGULAR_VALUE
+        return np.linalg.inv(matrix.astype(float)).astype(np.float32)
+
+
+def _is_invertible(matrix: Floats) -> bool:
+    try:
+        return bool(np.abs(inverse(matrix)).max() <= _LARGEST_MULTIPLIER)
+    except np.linalg.LinAlgError:
+        return False
 
 
 def corrected(batch: Batch, transition: Floats) -> Batch:
     """Replaces each label by a row of the inverse matrix, whose mean is the one-hot true class."""
     if (largest := max(batch.classes.max(), batch.labels.max())) >= len(transition):
         raise ValueError(f"transition has {len(transition)} classes, but class {largest} occurs.")
-    with one_blas_thread():
-        unmixing = np.linalg.inv(transition.astype(float)).astype(np.float32)
+    unmixing = inverse(transition)
     changes: dict[str, Any] = {"correct": unmixing[batch.labels, batch.classes]}
     if batch.predictions.probs is not None:
         changes["unmixing"] = unmixing

@@ -1,18 +1,17 @@
 """Fitting every method on one set of scores, and scoring each on the test rows."""
 
-import os
-import warnings
+import copy
+import functools
 
 from ml_collections import ConfigDict
 
 from transts_jax import api
+from transts_jax.api.noisy_evaluation import noise_of_test_labels
 from transts_jax.api.options import check_option
 from transts_jax.core.names import NameTable
-from transts_jax.core.problems import CalibrationWarning
-from transts_jax.core.progress import progress_bar
-from transts_jax.core.softmax import apply_temperature
-from transts_jax.experiments.rows import Row, choose_rows
-from transts_jax.report import UNCALIBRATED, Judge, Result
+from transts_jax.experiments.rows import choose_rows
+from transts_jax.report import Comparison
+from transts_jax.report.judge import Entry, Judge
 from transts_jax.scores import Scores
 
 
@@ -26,41 +25,39 @@ def check_options(options: ConfigDict) -> None:
             check_option(name, options[name], num_classes=2)
 
 
-def compare_methods(
-    scores: Scores, options: ConfigDict, noise: api.Calibrator | None = None
-) -> list[Result]:
-    """Returns a result for the uncalibrated scores and for each row of `config.calibrate`.
-
-    `noise` is that of the test labels, for which the metrics are then corrected.
-    """
+def compare_methods(scores: Scores, options: ConfigDict, title: str = "") -> Comparison:
+    """Scores the uncalibrated logits and each row of `config.calibrate`."""
     check_options(options)
     rows = {
         name: row
         for name, row in choose_rows(options).items()
         if options.methods or row.needs is None or row.needs in scores.present()
     }
-    judge = Judge(scores.test_labels, noise)
-    results = [Result(UNCALIBRATED, *judge.of_probs(apply_temperature(scores.test_logits, 1.0)))]
-    with progress_bar("Calibrating", len(rows)) as advance:
-        for name, row in rows.items():
-            try:
-                results.append(_fit_and_score(name, row, scores, options, judge))
-            # Whatever goes wrong in one method, the others' results are still worth having.
-            except Exception as error:
-                if os.environ.get("TRANSTS_TRACEBACK"):
-                    raise
-                reason = str(error).partition("\n")[0] or type(error).__name__
-                results.append(Result(name, notes=(f"Failed: {reason}",)))
-            advance(name)
-    return results
+    judge = Judge({"logits": scores.test_logits}, scores.test_labels, noise_of_test_labels(scores))
+    results = judge.results(
+        {
+            name: Entry(
+                functools.partial(row.fit, scores, options), row.note, row.doubtful_by_design
+            )
+            for name, row in rows.items()
+        }
+    )
 
+    def transts(percentile: float) -> api.Calibrator:
+        changed = copy.deepcopy(options)
+        changed.percentile = percentile
+        return rows["transts"].fit(scores, changed)
 
-def _fit_and_score(
-    name: str, row: Row, scores: Scores, options: ConfigDict, judge: Judge
-) -> Result:
-    # The outputs show each warning beside its method.
-    with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
-        calibrator = row.fit(scores, options)
-    scored = judge.of_calibrator(calibrator, logits=scores.test_logits)
-    notes = [] if row.doubtful_by_design else calibrator.diagnostics["warnings"]
-    return Result(name, *scored, calibrator, (*filter(None, [row.note]), *notes))
+    fitted = {result.method: result.calibrator for result in results if result.calibrator}
+    return Comparison(
+        title=title,
+        results=results,
+        num_fit_rows=len(scores.val_labels),
+        num_test_rows=len(scores.test_labels),
+        num_classes=scores.num_classes,
+        class_names=scores.class_names,
+        correction=judge.noise,
+        findings=fitted.get("auto"),
+        sensitivity=judge.sensitivity(transts) if "transts" in fitted else {},
+        true_transition=scores.true_transition,
+    )

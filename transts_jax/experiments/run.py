@@ -5,7 +5,6 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from transts_jax import report
-from transts_jax.api.noisy_evaluation import noise_of_test_labels
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
 from transts_jax.experiments.compare import check_options, compare_methods
@@ -52,10 +51,9 @@ def calibrate(
     stacked: RunsByNoise | None = None,
 ) -> list[report.Result]:
     """Compares the methods, prints the table, and writes it, the report and the calibrators."""
-    check_options(config.calibrate)
-    noise = noise_of_test_labels(scores)
-    results = compare_methods(scores, config.calibrate, noise)
-    report.print_table(results, title, noise)
+    comparison = compare_methods(scores, config.calibrate, title)
+    results = list(comparison.results)
+    report.print_comparison(comparison)
     _remove_earlier_outputs(workdir)
     for result in results:
         if result.calibrator:
@@ -70,7 +68,7 @@ def calibrate(
             say(f"Wrote {workdir / 'sweep.csv'}")
     # A sweep that fails still leaves the report of the methods.
     finally:
-        report.write_page(results, scores, title, workdir / "report.html", sweep, noise)
+        report.write_page(comparison, workdir / "report.html", sweep)
         say(f"Wrote {workdir / 'results.csv'} and {workdir / 'report.html'}")
     return results
 

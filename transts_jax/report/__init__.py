@@ -1,19 +1,33 @@
-"""Results as a terminal table, a CSV file and an HTML page."""
+"""Comparisons of methods, as a terminal table, a CSV file, figures and an HTML page."""
 
-from transts_jax.report.judge import Judge
+from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
+from transts_jax.report.figures import (
+    plot_coverage,
+    plot_reliability,
+    plot_sensitivity,
+    plot_transition,
+)
+from transts_jax.report.holdout import compare
+from transts_jax.report.judge import curves
 from transts_jax.report.page import write_page
-from transts_jax.report.result import UNCALIBRATED, Result
 from transts_jax.report.sweep import print_sweep
 from transts_jax.report.sweep_figure import plot_sweep
-from transts_jax.report.table import print_table, write_csv
+from transts_jax.report.table import write_csv
+from transts_jax.report.verdict import print_comparison
 
 __all__ = [
     "UNCALIBRATED",
-    "Judge",
+    "Comparison",
     "Result",
+    "compare",
+    "curves",
+    "plot_coverage",
+    "plot_reliability",
+    "plot_sensitivity",
     "plot_sweep",
+    "plot_transition",
+    "print_comparison",
     "print_sweep",
-    "print_table",
     "write_csv",
     "write_page",
 ]

@@ -1,48 +1,136 @@
 """Scoring every method in the same way: on one set of labels, through one noise matrix."""
 
+import contextlib
 import dataclasses
-from typing import Any
+import functools
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from transts_jax import api
-from transts_jax.api.noisy_evaluation import matrices_of
-from transts_jax.core.targets import unmixing
-from transts_jax.metrics import Reliability, reliability
-from transts_jax.scores.checks import Ints
+from transts_jax.api.evaluation_input import check_top_batch
+from transts_jax.api.noisy_evaluation import inverse, matrices_of
+from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.progress import progress_bar
+from transts_jax.report.accuracy_curves import Curves, curves_of
+from transts_jax.report.comparison import UNCALIBRATED, Result
+from transts_jax.scores.checks import Floats, Ints
+from transts_jax.scores.conversion import TO_PROBS, Kind
+from transts_jax.sweeps import default_percentiles
 
-Scored = tuple[dict[str, float], Reliability]
+_NUM_RESAMPLES = 200
+
+
+def curves(
+    classes: ArrayLike,
+    confidence: ArrayLike,
+    labels: ArrayLike,
+    *,
+    transition: ArrayLike | api.Calibrator | None = None,
+    weights: ArrayLike | None = None,
+    class_names: Any = None,
+) -> Curves:
+    """Returns what `plot_reliability` and `plot_coverage` draw. Arguments are `evaluate_top`'s."""
+    batch = check_top_batch(classes, confidence, labels, weights, class_names)
+    corrects = [np.asarray(batch.predictions.correct, float)]
+    if transition is not None:
+        inverses = map(inverse, matrices_of(transition, None))
+        corrects = [x[batch.labels, batch.classes].astype(float) for x in inverses]
+    counts = np.ones(len(batch.labels)) if batch.weights is None else batch.weights.astype(float)
+    return curves_of(np.asarray(batch.predictions.confidence), corrects, counts)
+
+
+def quietly() -> contextlib.AbstractContextManager[Any]:
+    """Silences a fit's warnings, for outputs that show each beside its method."""
+    return warnings.catch_warnings(action="ignore", category=CalibrationWarning)
+
+
+class Entry(NamedTuple):
+    """A method to score.
+
+    Attributes:
+        note: Why it is shown for reference only, if it is.
+        doubtful_by_design: Whether the note stands in for the fit's warnings.
+    """
+
+    fit: Callable[[], api.Calibrator]
+    note: str | None = None
+    doubtful_by_design: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Judge:
-    """Held-out labels, and a calibrator that holds their noise if they are noisy."""
+    """Test rows: their scores by kind, their labels, and a calibrator that holds their noise."""
 
+    scores: Mapping[Kind, Any]
     labels: Ints
     noise: api.Calibrator | None = None
+    weights: Floats | None = None
 
-    def of_probs(self, probs: Any) -> Scored:
-        """Scores a full distribution for each row."""
-        probs = np.asarray(probs)
-        metrics = api.evaluate(probs, self.labels, transition=self.noise, num_resamples=0)
-        return self._completed(metrics, probs.argmax(axis=1), probs.max(axis=1))
+    @functools.cached_property
+    def uncalibrated(self) -> Floats:
+        """The probabilities that the scores stand for."""
+        ((kind, scores),) = self.scores.items()
+        return TO_PROBS[kind](scores, kind)
 
-    def of_calibrator(self, calibrator: api.Calibrator, **scores: Any) -> Scored:
-        """Scores what a calibrator makes of `logits=` or `probs=`."""
-        if not calibrator.top_label_only:
-            return self.of_probs(calibrator.predict_proba(**scores))
-        top = calibrator.predict_top(**scores)
-        metrics = api.evaluate_top(*top, self.labels, transition=self.noise, num_resamples=0)
-        return self._completed(metrics, *top)
+    def metrics(self, calibrator: api.Calibrator | None, **options: Any) -> dict[str, float]:
+        """What `evaluate` gives, with these options, for the calibrated or the bare scores."""
+        options = {"transition": self.noise, "weights": self.weights, "num_resamples": 0} | options
+        if calibrator is None:
+            return api.evaluate(self.uncalibrated, self.labels, **options)
+        if calibrator.top_label_only:
+            return api.evaluate_top(*self._top(calibrator), self.labels, **options)
+        return api.evaluate(calibrator.predict_proba(**self._keywords), self.labels, **options)
 
-    def _completed(self, metrics: dict[str, float], classes: Any, confidence: Any) -> Scored:
-        correct = (classes == self.labels).astype(np.float32)
-        if self.noise is not None:
-            matrix = matrices_of(self.noise, None)[0]
-            correct = np.asarray(unmixing(matrix, len(matrix)))[self.labels, classes]
-            metrics |= api.evaluate_top(
-                classes, confidence, self.labels, transition=self.noise, metrics=["accuracy", "ece"]
-            )
-        diagram = jax.jit(reliability)(confidence, correct, np.ones_like(correct))
-        return metrics, jax.device_get(diagram)
+    def results(self, entries: Mapping[str, Entry]) -> list[Result]:
+        """Scores the uncalibrated predictions, then fits and scores each entry."""
+        results = [Result(UNCALIBRATED, *self._scored(None))]
+        with progress_bar("Calibrating", len(entries)) as advance:
+            for name, entry in entries.items():
+                try:
+                    results.append(self._result(name, entry))
+                # Whatever goes wrong in one method, the others' results are still worth having.
+                except Exception as error:
+                    if os.environ.get("TRANSTS_TRACEBACK"):
+                        raise
+                    reason = str(error).partition("\n")[0] or type(error).__name__
+                    results.append(Result(name, notes=(f"Failed: {reason}",)))
+                advance(name)
+        return results
+
+    def sensitivity(self, transts: Callable[[float], api.Calibrator]) -> dict[float, float]:
+        """The ECE of what `transts` fits at each percentile that suits the number of classes."""
+        percentiles, errors = default_percentiles(self.uncalibrated.shape[1]), {}
+        with quietly(), progress_bar("Varying τ", len(percentiles)) as advance:
+            for percentile in percentiles:
+                errors[percentile] = self.metrics(transts(percentile), metrics=["ece"])["ece"]
+                advance(f"{percentile:g}")
+        return errors
+
+    @property
+    def _keywords(self) -> dict[str, Any]:
+        return {str(kind): scores for kind, scores in self.scores.items()}
+
+    def _top(self, calibrator: api.Calibrator | None) -> tuple[Any, Any]:
+        if calibrator is None:
+            return self.uncalibrated.argmax(axis=1), self.uncalibrated.max(axis=1)
+        return calibrator.predict_top(**self._keywords)
+
+    def _scored(self, calibrator: api.Calibrator | None) -> tuple[dict[str, float], Curves]:
+        arguments = *self._top(calibrator), self.labels
+        options: dict[str, Any] = {"transition": self.noise, "weights": self.weights}
+        ranges = api.evaluate_top(
+            *arguments, metrics=["accuracy", "ece"], num_resamples=_NUM_RESAMPLES, **options
+        )
+        return self.metrics(calibrator) | ranges, curves(*arguments, **options)
+
+    def _result(self, name: str, entry: Entry) -> Result:
+        with quietly():
+            calibrator = entry.fit()
+        doubts = [] if entry.doubtful_by_design else calibrator.diagnostics["warnings"]
+        notes = (*filter(None, [entry.note]), *doubts)
+        return Result(name, *self._scored(calibrator), calibrator, notes, entry.note is None)

@@ -11,13 +11,12 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
-from transts_jax.api import Calibrator
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.report import figures, table
-from transts_jax.report.result import Result
+from transts_jax.report import figures, table, verdict
+from transts_jax.report.accuracy_curves import ROUND_THRESHOLDS
+from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
 from transts_jax.report.sweep import setting_axes, sweep_table
 from transts_jax.report.sweep_figure import plot_sweep
-from transts_jax.scores import Scores
 from transts_jax.sweeps import SweepResult
 
 
@@ -42,33 +41,81 @@ def _picture(caption: str, ax: Axes) -> _Picture:
 def _diagrams(results: Sequence[Result]) -> list[_Picture]:
     pictures: list[_Picture] = []
     for result in results:
-        if result.reliability is not None:
-            ax = figures.plot_reliability(result.reliability)
-            if not pictures:
-                # The curve keeps to one side of the diagonal, which leaves the other corner free.
-                share, confidence, accuracy = result.reliability
-                above = np.nansum(share * (accuracy - confidence)) > 0
-                ax.legend(loc="lower right" if above else "upper left", fontsize=8)
-            pictures.append(_picture(f"{result.method}: ECE {result.metrics['ece']:.2%}", ax))
+        assert result.curves is not None
+        ax = figures.plot_reliability(result.curves.reliability)
+        if not pictures:
+            # The curve keeps to one side of the diagonal, which leaves the other corner free.
+            above = result.metrics["accuracy"] > result.curves.mean_confidence
+            ax.legend(loc="lower right" if above else "upper left", fontsize=8)
+        pictures.append(_picture(f"{result.method}: ECE {result.metrics['ece']:.2%}", ax))
     return pictures
 
 
-def _matrices(results: Sequence[Result], scores: Scores) -> list[_Picture]:
-    matrices: dict[str, Any] = {}
-    for result in results:
-        matrix = result.calibrator.transition if result.calibrator else None
-        shown = [scores.true_transition, *matrices.values()]
-        if matrix is not None and not any(x is not None and np.allclose(x, matrix) for x in shown):
-            matrices[f"Estimated for {result.method}"] = matrix
-    matrices["True, known only in a simulation"] = scores.true_transition
+def _matrices(comparison: Comparison) -> list[_Picture]:
+    """The matrix of the findings, then those of the methods that estimate their own."""
+    truth, matrices = comparison.true_transition, {}
+    if comparison.findings:
+        matrices["The noise in the labels"] = comparison.findings.transition
+    for result in comparison.results:
+        fitted = result.calibrator
+        if fitted and "estimator" in fitted.diagnostics and fitted.transition is not None:
+            shown = [truth, *matrices.values()]
+            if not any(x is not None and np.allclose(x, fitted.transition) for x in shown):
+                matrices[f"As {result.method} estimates it"] = fitted.transition
+    matrices["True, known only in a simulation"] = truth
     return [
         _picture(
             f"{name}: on average {1 - np.diag(matrix).mean():.1%} of a class is mislabelled",
-            figures.plot_transition(matrix, scores.class_names),
+            figures.plot_transition(matrix, comparison.class_names),
         )
         for name, matrix in matrices.items()
         if matrix is not None
     ]
+
+
+def _sensitivity(comparison: Comparison) -> list[_Picture]:
+    if not comparison.sensitivity:
+        return []
+    results = comparison.by_method
+    references = {x: results[x].metrics["ece"] for x in (UNCALIBRATED, "auto") if x in results}
+    ax = figures.plot_sensitivity(comparison.sensitivity, references)
+    return [_picture("The calibration error of TransTS across τ", ax)]
+
+
+def _coverage(results: Sequence[Result]) -> list[_Picture]:
+    curves = {result.method: result.curves.coverage for result in results if result.curves}
+    return [_picture("Accuracy against coverage", figures.plot_coverage(curves))]
+
+
+def _threshold_rows(result: Result) -> list[list[str]]:
+    assert result.curves is not None
+    return [
+        [
+            f"{threshold:.2f}",
+            f"{100 * share:.1f}",
+            "{:.1f} ({:.1f}–{:.1f})".format(*100 * np.array(ends)),
+        ]
+        for threshold, share, *ends in zip(*result.curves.coverage, strict=True)
+        if share > 0 and threshold in np.array(ROUND_THRESHOLDS, np.float32)
+    ]
+
+
+def _findings(comparison: Comparison) -> dict[str, list[list[Any]]]:
+    found = comparison.findings.diagnostics if comparison.findings else {}
+    names = comparison.row_names
+    return {
+        "pairs": [
+            [x["true_class"], x["label"], f"{100 * x['rate']:.1f}"]
+            for x in found.get("confused_pairs", ())
+        ],
+        "suspects": [
+            [
+                x["row"] if names is None else names[x["row"]],
+                *(x["label"], x["likely_class"], f"{min(100 * x['chance_wrong'], 99.9):.1f}"),
+            ]
+            for x in found.get("likely_wrong_labels", ())
+        ],
+    }
 
 
 def _sweep_pictures(sweep: SweepResult | None) -> list[_Picture]:
@@ -77,15 +124,14 @@ def _sweep_pictures(sweep: SweepResult | None) -> list[_Picture]:
     return [_picture(f"The sweep, in the mode {sweep.mode}", plot_sweep(sweep))]
 
 
-def write_page(
-    results: Sequence[Result],
-    scores: Scores,
-    title: str,
-    path: PathLike,
-    sweep: SweepResult | None = None,
-    noise: Calibrator | None = None,
-) -> None:
-    """Writes the table, any sweep, a reliability diagram for each method, and the matrices."""
+def write_page(comparison: Comparison, path: PathLike, sweep: SweepResult | None = None) -> None:
+    """Writes the report of a comparison, with a sweep if one is given."""
+    results, chosen = comparison.by_method, comparison.recommended
+    names = dict.fromkeys([UNCALIBRATED, chosen.method, "auto", "transts", "temperature"])
+    leading = [results[name] for name in names if name in results]
+    # Three fill a line of the page.
+    leading = leading[:2] + leading[2:][-1:]
+    others = [x for x in results.values() if not any(x is first for first in leading)]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -94,20 +140,21 @@ def write_page(
         lstrip_blocks=True,
     )
     page = environment.get_template("report.html").render(
-        title=title,
-        scores=scores,
-        caveat=noise and table.noise_caveat(noise),
-        findings=[
-            x.calibrator.diagnostics["summary"]
-            for x in results
-            if x.method == "auto" and x.calibrator
-        ],
+        comparison=comparison,
+        verdict=verdict.verdict(comparison),
+        caveats=verdict.caveats(comparison),
+        diagrams=_diagrams(leading),
+        other_diagrams=_diagrams(others),
         headings=table.HEADINGS,
-        rows=[table.display_cells(result) for result in results],
-        notes=table.grouped_notes(results),
-        sweep=sweep and sweep_table(sweep, results[0].metrics),
+        rows=[table.display_cells(result) for result in comparison.results],
+        notes=table.grouped_notes(comparison.results),
+        sweep=sweep and sweep_table(sweep, results[UNCALIBRATED].metrics),
         sweep_pictures=_sweep_pictures(sweep),
-        diagrams=_diagrams(results),
-        matrices=_matrices(results, scores),
+        matrices=_matrices(comparison),
+        sensitivity=_sensitivity(comparison),
+        chosen=chosen.method,
+        coverage=_coverage([results[UNCALIBRATED], chosen]),
+        thresholds=_threshold_rows(chosen),
+        **_findings(comparison),
     )
     write_text(path, page)

@@ -10,25 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from transts_jax.api import Calibrator
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.report.result import Result
-
-
-def noise_caveat(noise: Calibrator) -> str:
-    """Says that the metrics were corrected for the noise that a fit of `auto` holds."""
-    found = noise.diagnostics
-    source = "as given"
-    if "noise_rate_low" in found:
-        source = (
-            f"{found['noise_rate_low']:.0%} to {found['noise_rate_high']:.0%}, as auto estimates "
-            "it, which favours auto itself"
-        )
-    return (
-        "The labels that score the methods are noisy, so these figures are estimates of those on "
-        f"clean labels. All are corrected by one matrix with {found['noise_rate']:.0%} noise "
-        f"({source})."
-    )
+from transts_jax.report.comparison import Result
 
 
 class _Column(NamedTuple):
@@ -46,12 +29,20 @@ _COLUMNS = {
     "brier": _Column("Brier %", 100, 2),
     "temperature": _Column("Temperature", 1, 3),
 }
+_OTHER_COLUMNS = {
+    "mce": _Column("Largest gap %", 100, 2),
+    "ks": _Column("KS error %", 100, 2),
+    "smooth_ece": _Column("Smooth ECE %", 100, 2),
+    "debiased_ece": _Column("Debiased ECE %", 100, 2),
+    "debiased_rms_error": _Column("Debiased RMS error %", 100, 2),
+    "positive_class_ece": _Column("Positive-class ECE %", 100, 2),
+    "matrix_error": _Column("Matrix error", 1, 3),
+}
 HEADINGS = ("Method", *(column.heading for column in _COLUMNS.values()))
 
 
 def _column(name: str) -> _Column:
-    other = "Matrix error" if name == "matrix_error" else name
-    return _COLUMNS.get(name, _Column(other, 1, 3))
+    return (_COLUMNS | _OTHER_COLUMNS).get(name, _Column(name, 1, 3))
 
 
 def heading(name: str) -> str:
@@ -76,7 +67,11 @@ def display_cells(result: Result) -> list[str]:
     cells = [result.method]
     if not result.metrics:
         return [*cells, "failed", *[""] * (len(_COLUMNS) - 1)]
-    return cells + [format_with_range(name, result.values) for name in _COLUMNS]
+    values = result.values
+    return cells + [
+        format_with_range(name, values) if name == "ece" else format_value(name, values.get(name))
+        for name in _COLUMNS
+    ]
 
 
 def format_with_range(name: str, values: Mapping[str, float | None]) -> str:
@@ -107,12 +102,11 @@ def print_cells(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     Console(width=max(200, 24 * len(headings))).print(table)
 
 
-def print_table(results: Sequence[Result], title: str, noise: Calibrator | None = None) -> None:
+def print_table(results: Sequence[Result], title: str) -> None:
     """Prints the table, then its notes, on standard output."""
     print_cells(HEADINGS, map(display_cells, results), title)
-    notes = [f"{methods}: {note}" for note, methods in grouped_notes(results).items()]
-    for note in ([noise_caveat(noise)] if noise else []) + notes:
-        print(note)
+    for note, methods in grouped_notes(results).items():
+        print(f"{methods}: {note}")
 
 
 def write_csv(results: Sequence[Result], path: PathLike) -> None:

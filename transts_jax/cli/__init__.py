@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import transts_jax
+from transts_jax.cli import calibrating, judging
 from transts_jax.core.problems import exit_on_user_error
 
 
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--version", action="version", version=transts_jax.__version__)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    calibrating.add_commands(commands)
+    judging.add_commands(commands)
     summary = "calibrate the built-in example and write its report"
     demo = commands.add_parser("demo", help=summary, description=summary)
     demo.add_argument("--workdir", type=Path, help="where to write (default: runs/demo)")

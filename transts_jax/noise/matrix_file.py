@@ -1,6 +1,5 @@
 """Reading a transition matrix that someone has saved."""
 
-import codecs
 import csv
 import json
 import re
@@ -11,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.encoding import text_encoding
 from transts_jax.core.files import PathLike
 
 Rows = list[list[Any]]
+NamedRows = tuple[Rows, list[str] | None]
 
 
 def load_matrix(path: PathLike) -> NDArray[np.float64]:
@@ -27,19 +28,25 @@ def load_matrix(path: PathLike) -> NDArray[np.float64]:
     Raises:
         ValueError: If the file cannot be read or holds anything else.
     """
+    return load_named_matrix(path)[0]
+
+
+def load_named_matrix(path: PathLike) -> tuple[NDArray[np.float64], list[str] | None]:
+    """As `load_matrix`, and also returns the classes that a table's header or index lists."""
     file = Path(path).expanduser()
     readers = {".npy": _read_npy, ".json": _read_json}
     readers |= dict.fromkeys((".csv", ".tsv", ".txt"), _read_table)
     try:
         if file.suffix.lower() not in readers:
             raise ValueError(f"its name must end in one of {', '.join(readers)}")
-        return _square_matrix(readers[file.suffix.lower()](file))
+        rows, names = readers[file.suffix.lower()](file)
+        return _square_matrix(rows), names
     except (OSError, ValueError, csv.Error) as error:
         reason = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise ValueError(f"Cannot read a matrix from {file}: {reason}.") from error
 
 
-def _read_npy(file: Path) -> Rows:
+def _read_npy(file: Path) -> NamedRows:
     with file.open("rb") as stream:
         try:
             array = np.lib.format.read_array(stream, allow_pickle=False)
@@ -47,10 +54,10 @@ def _read_npy(file: Path) -> Rows:
             raise ValueError("it is not a whole array of numbers saved by numpy.save") from error
     if array.ndim != 2 or array.dtype.kind not in "iuf":
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a matrix of numbers")
-    return array.tolist()
+    return array.tolist(), None
 
 
-def _read_json(file: Path) -> Rows:
+def _read_json(file: Path) -> NamedRows:
     try:
         rows = json.loads(_read_text(file))
     except json.JSONDecodeError as error:
@@ -60,21 +67,18 @@ def _read_json(file: Path) -> Rows:
     # pandas' nested objects are refused because they do not say which level is the row.
     if not (isinstance(rows, list) and all(isinstance(row, list) for row in rows)):
         raise ValueError("it must hold a list of rows. From pandas, use to_json(orient='values')")
-    return rows
+    return rows, None
 
 
 def _read_text(file: Path) -> str:
-    raw = file.read_bytes()
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Only class names could be in another encoding, and they are dropped.
-    return raw.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return file.read_text(text_encoding(file), errors="replace")
 
 
-def _read_table(file: Path) -> Rows:
+def _read_table(file: Path) -> NamedRows:
     lines = [line.strip(" ") for line in _read_text(file).splitlines()]
     lines = [line for line in lines if line.strip(",;\t ") and not line.startswith(("#", "sep="))]
     if not lines:
-        return []
+        return [], None
     # The last two lines are past any header.
     unquoted = re.sub(r'"[^"]*"|(?<=,)\s+', "", "".join(lines[-2:]))
     # Commas come last, since they are decimal marks where another separator is in use.
@@ -84,11 +88,11 @@ def _read_table(file: Path) -> Rows:
         delimiter=separator,
         skipinitialspace=True,
     )
-    return _without_names([[cell.strip() for cell in row] for row in cells])
+    return _split_names([[cell.strip() for cell in row] for row in cells])
 
 
-def _without_names(rows: Rows) -> Rows:
-    """Drops a header and an index. Both may be numbers, so the table's shape has to tell."""
+def _split_names(rows: Rows) -> NamedRows:
+    """Sets apart a header and an index. Both may be numbers, so the table's shape has to tell."""
     header, body = rows[0], rows[1:]
     index, width = [row[0] for row in body], len(rows[-1])
     has_corner = len(header) == width and _number(header[0]) is None
@@ -97,12 +101,12 @@ def _without_names(rows: Rows) -> Rows:
         if _are_names(columns) and _are_names(index):
             if columns != index and sorted(columns) == sorted(index):
                 raise ValueError("its rows and its columns list the classes in different orders")
-            return [row[1:] for row in body]
+            return [row[1:] for row in body], columns
     if len(rows) == width + 1 and _are_names(header):
-        return body
+        return body, header
     if len(rows) == width - 1 and _are_names([header[0], *index]):
-        return [row[1:] for row in rows]
-    return rows
+        return [row[1:] for row in rows], [header[0], *index]
+    return rows, None
 
 
 def _are_names(cells: Sequence[str]) -> bool:

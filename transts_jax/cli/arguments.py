@@ -1,0 +1,107 @@
+"""The flags that several commands share. Nothing heavy is imported, so that help is instant."""
+
+import argparse
+from pathlib import Path
+
+FORMATS = "CSV, TSV, Parquet, JSON Lines, xlsx, .npy or .npz"
+
+
+def add_table_arguments(parser: argparse.ArgumentParser, *, kind_required: bool = True) -> None:
+    """Adds a file of scores and labels, and the flags that say what its columns are."""
+    parser.add_argument("file", type=Path, help=f"held-out scores and their labels: {FORMATS}")
+    parser.add_argument(
+        "--label",
+        action="append",
+        required=True,
+        metavar="COLUMN",
+        help="the labels, as class names or numbers; for several annotators, a,b,c or 'rater_*'",
+    )
+    add_kind_argument(parser, required=kind_required)
+    group = add_layout_arguments(parser)
+    group.add_argument(
+        "--classes", metavar="NAMES", help="class names in the order of the scores, as a,b,c"
+    )
+    group.add_argument(
+        "--label-base",
+        type=int,
+        choices=(0, 1),
+        help="the labels are positions among the classes, counted from this number",
+    )
+    group.add_argument(
+        "--verified", metavar="COLUMN", help="true classes, blank in the rows that were not checked"
+    )
+    group.add_argument("--weights", metavar="COLUMN", help="a weight for each row")
+    group.add_argument("--id", metavar="COLUMN", help="what to call a row, in place of its line")
+    group.add_argument(
+        "--annotator",
+        metavar="COLUMN",
+        help="who gave the label, in a table with a row for each label; rows are joined by --id",
+    )
+
+
+def add_kind_argument(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    """Adds --kind. Where it is optional, a calibrator supplies the default."""
+    parser.add_argument(
+        "--kind",
+        choices=("logits", "probs"),
+        required=required,
+        help="what the scores are" + ("" if required else " (default: as for the calibrator)"),
+    )
+
+
+def add_layout_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """Adds the flags that any table of scores may need, and returns their group."""
+    group = parser.add_argument_group("reading the table (seldom needed)")
+    group.add_argument(
+        "--scores",
+        action="append",
+        metavar="COLUMNS",
+        help="the score columns, as a,b,c or 'prob_*' (default: found by their names)",
+    )
+    group.add_argument("--positive", metavar="CLASS", help="the class that a single score is for")
+    group.add_argument(
+        "--percent",
+        action=argparse.BooleanOptionalAction,
+        help="whether a single column of probabilities runs from 0 to 100",
+    )
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    group.add_argument(
+        "--header-line", type=int, metavar="N", help="the line of the column names, or 0 for none"
+    )
+    group.add_argument(
+        "--encoding",
+        metavar="NAME",
+        help="such as cp1251, for text that is not UTF-8, UTF-16 or Windows-1252",
+    )
+    return group
+
+
+def add_noise_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the three ways to say what is known of the label noise."""
+    group = parser.add_argument_group("label noise (estimated unless given)")
+    choice = group.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--noise-rate", type=_share, metavar="RATE", help="the share of wrong labels, such as 0.2"
+    )
+    choice.add_argument(
+        "--transition",
+        metavar="FILE|NAME",
+        help="a file of P(label | true class) with a row for each true class, or an estimator: "
+        "anchor, patrini, dual_t, confident_learning or auto",
+    )
+    choice.add_argument("--clean-labels", action="store_true", help="the labels are all right")
+
+
+def add_json_argument(parser: argparse.ArgumentParser) -> None:
+    """Adds --json."""
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _share(text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= share <= 0.99:
+            return share
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected 0 to 0.99, or a percentage like 20%, not {text!r}")

@@ -1,0 +1,90 @@
+"""The flags of `transts fit` and `transts apply`."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+from transts_jax.cli import arguments as shared
+
+# Written out, since the table of methods cannot be imported without JAX.
+_METHODS = (
+    "transts, nts, temperature, vector, matrix, dirichlet, cts, ets, pts, sctl, tva, cpcs, "
+    "spline, histogram, bbq or isotonic"
+)
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    """Adds `fit` and `apply`."""
+    fit = commands.add_parser(
+        "fit",
+        help="fit a calibrator on scores and noisy labels",
+        description="Fits a calibrator on a classifier's scores for rows that it was not trained "
+        "on, and their labels, some of which may be wrong.",
+        epilog="example: transts fit scores.csv --label label --kind probs --out model.json",
+    )
+    shared.add_table_arguments(fit)
+    fit.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON to write")
+    fit.add_argument(
+        "--method",
+        default="auto",
+        metavar="NAME",
+        help=f"auto (the default), which also finds the label noise, or {_METHODS}",
+    )
+    fit.add_argument(
+        "--percentile",
+        type=float,
+        metavar="P",
+        help="for transts and nts: the percentile of confidence at which anchors start",
+    )
+    fit.add_argument(
+        "--option",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any other option of the method, such as num_bins=20 or top_label=true",
+    )
+    shared.add_noise_arguments(fit)
+    shared.add_json_argument(fit)
+    fit.set_defaults(run=_fit)
+
+    apply = commands.add_parser(
+        "apply",
+        help="replace the scores of a table with calibrated probabilities",
+        description="Replaces the scores with a probability column for each class. Columns are "
+        "matched by name, and all the others are copied as they are.",
+        epilog="example: transts apply model.json new.csv --out calibrated.csv",
+    )
+    apply.add_argument("calibrator", type=Path, help="from `transts fit`, or saved from Python")
+    apply.add_argument("file", type=Path, help=f"the scores: {shared.FORMATS}")
+    apply.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="its extension sets the format"
+    )
+    shared.add_kind_argument(apply, required=False)
+    shared.add_layout_arguments(apply)
+    shared.add_json_argument(apply)
+    apply.set_defaults(run=_apply)
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    try:
+        values = json.loads(f"[{value.lower()}]")
+    except ValueError:
+        values = [value]
+    return name.replace("-", "_"), values[0] if len(values) == 1 else values
+
+
+def _fit(arguments: argparse.Namespace) -> None:
+    from transts_jax.cli.fitting import run_fit
+
+    run_fit(arguments)
+
+
+def _apply(arguments: argparse.Namespace) -> None:
+    from transts_jax.cli.applying import run_apply
+
+    run_apply(arguments)

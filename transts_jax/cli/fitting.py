@@ -1,0 +1,137 @@
+"""What `transts fit` does."""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from transts_jax.api import Calibrator, fit
+from transts_jax.api.options import options_of
+from transts_jax.calibrators import METHODS
+from transts_jax.cli.inputs import LabelledScores, noise_options, read_labelled
+from transts_jax.cli.output import check_output, print_json, with_flags
+from transts_jax.core.compilation import use_persistent_cache
+from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.progress import say
+from transts_jax.tables.calibrator_columns import RECORD
+
+_SUSPECTS_SHOWN = 5
+_SCORES_WORTH_A_WORD = 1_000_000
+
+
+def run_fit(arguments: argparse.Namespace) -> None:
+    """Fits and saves a calibrator, and says what was found."""
+    METHODS[arguments.method]
+    check_output(arguments.out, [arguments.file, arguments.transition, *arguments.label])
+    use_persistent_cache()
+    table = read_labelled(arguments)
+    if table.scores.size >= _SCORES_WORTH_A_WORD:
+        say(f"Fitting {arguments.method} on {len(table.scores):,} rows.")
+    calibrator = _fit(arguments, table)
+    calibrator.diagnostics[RECORD] = table.record
+    calibrator.save(arguments.out)
+
+    doubts = [with_flags(doubt) for doubt in calibrator.diagnostics["warnings"]]
+    suspects = [
+        {**suspect, "row": table.row_names[suspect["row"]]}
+        for suspect in calibrator.diagnostics.get("likely_wrong_labels", [])
+    ]
+    for line in [*table.notes, *(f"warning: {doubt}" for doubt in doubts)]:
+        say(line)
+    if not arguments.json:
+        print("\n".join(_in_words(arguments, calibrator, table, suspects)))
+        return
+    print_json(
+        {
+            "out": str(arguments.out),
+            "method": calibrator.method,
+            "kind": calibrator.kind,
+            "num_classes": calibrator.num_classes,
+            "class_names": calibrator.class_names,
+            "temperature": calibrator.temperature,
+            **calibrator.diagnostics,
+            "num_unlabelled": table.num_unlabelled,
+            "likely_wrong_labels": suspects,
+            "warnings": doubts,
+            "notes": table.notes,
+        }
+    )
+
+
+def _fit(arguments: argparse.Namespace, table: LabelledScores) -> Calibrator:
+    if arguments.method != "auto" and (table.labels.ndim > 1 or arguments.verified):
+        what = "--verified" if arguments.verified else "several annotators' labels"
+        raise ValueError(f"Only --method auto can use {what}.")
+    keywords = {
+        table.kind: table.scores,
+        "labels": _with_gaps_as_nan(table.labels),
+        "verified_labels": _with_gaps_as_nan(table.verified_labels),
+        "weights": table.weights,
+        "class_names": table.class_names,
+        "method": arguments.method,
+        **_noise_for_method(arguments, table),
+    }
+    options = {"percentile": arguments.percentile, **dict(arguments.option)}
+    if (
+        reserved := options.keys() & set(options_of(fit)) - {"identity_mix"}
+        | options.keys() & keywords
+    ):
+        raise ValueError(f"{reserved.pop()} is not for --option. See transts fit --help.")
+    try:
+        with warnings.catch_warnings():
+            # They are also in the diagnostics, and are printed from there as plain lines.
+            warnings.simplefilter("ignore", CalibrationWarning)
+            return fit(**keywords, **options)
+    except (TypeError, ValueError) as error:
+        raise ValueError(with_flags(str(error))) from error
+
+
+def _with_gaps_as_nan(labels: Any) -> Any:
+    """`fit` does not take -1 for a gap if a class has that name."""
+    return labels if labels is None or labels.min() >= 0 else np.where(labels < 0, np.nan, labels)
+
+
+def _noise_for_method(arguments: argparse.Namespace, table: LabelledScores) -> dict[str, Any]:
+    """Only `auto` takes a rate. For the others it means that all wrong labels are as likely."""
+    noise = {"noise_rate": 0.0} if arguments.clean_labels else noise_options(arguments, table)
+    if arguments.method == "auto" or "noise_rate" not in noise:
+        return noise
+    rate, count = noise["noise_rate"], table.num_classes
+    if rate == 0 and METHODS[arguments.method].default_estimator is None:
+        return {}
+    if rate >= 1 - 1 / count:
+        raise ValueError(f"At --noise-rate {rate:g}, labels of {count} classes are mere chance.")
+    matrix = np.full((count, count), rate / (count - 1), np.float32)
+    np.fill_diagonal(matrix, 1 - rate)
+    return {"transition": matrix}
+
+
+def _in_words(
+    arguments: argparse.Namespace,
+    calibrator: Calibrator,
+    table: LabelledScores,
+    suspects: list[dict[str, Any]],
+) -> Iterator[str]:
+    found = calibrator.diagnostics
+    fitted = (
+        f"Fitted {calibrator.method} on {found['num_rows']:,} rows of {table.num_classes:,} classes"
+    )
+    temperature = calibrator.temperature
+    yield fitted + ("." if temperature is None else f": temperature {temperature:.3g}.")
+    if "summary" in found:
+        yield found["summary"]
+    elif calibrator.transition is not None:
+        rate = 1 - np.diag(calibrator.transition).mean()
+        yield f"By the transition matrix, {rate:.0%} of the average class's labels are wrong."
+    elif not arguments.clean_labels and arguments.noise_rate is None:
+        yield "The labels were taken as clean. If some are wrong, use --method auto."
+    if suspects:
+        yield "The labels most likely to be wrong:"
+    for suspect in suspects[:_SUSPECTS_SHOWN]:
+        yield (
+            f"  {suspect['row']}: labelled {suspect['label']}, probably {suspect['likely_class']} "
+            f"({suspect['chance_wrong']:.0%} likely to be wrong)"
+        )
+    yield f"Wrote {arguments.out}."

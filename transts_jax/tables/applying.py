@@ -1,0 +1,145 @@
+"""Replacing a table's scores with calibrated probabilities, a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from transts_jax.api import Calibrator
+from transts_jax.core.files import replace_atomically
+from transts_jax.scores.checks import Floats
+from transts_jax.scores.conversion import Kind
+from transts_jax.tables import limits, probabilities
+from transts_jax.tables.calibrator_columns import match_calibrator, recorded
+from transts_jax.tables.labelled import RowNames
+from transts_jax.tables.layout import Layout
+from transts_jax.tables.names import listed
+from transts_jax.tables.opening import open_table
+from transts_jax.tables.score_columns import find_candidates
+from transts_jax.tables.table import Batch, Column, Table, naming_file
+from transts_jax.tables.writing import SHEET_ROWS, WRITERS, guard_formula
+
+_TEXT_FORMATS = (".csv", ".tsv", ".txt")
+
+
+class Applied(NamedTuple):
+    """What was written: how many rows, the new columns, and sentences on what was assumed."""
+
+    num_rows: int
+    columns: list[str]
+    notes: list[str]
+
+
+def apply_to_table(
+    calibrator: Calibrator, source: Path, target: Path, kind: Kind, layout: Layout
+) -> Applied:
+    """Writes `source` to `target` with a probability for each class in place of its scores.
+
+    A calibrator of the top label alone writes `class` and `confidence`. If anything fails,
+    `target` is left as it was.
+    """
+    suffix, top_only = target.suffix.lower(), calibrator.top_label_only
+    if suffix not in WRITERS:
+        raise ValueError(f"--out must end in one of {', '.join(WRITERS)}, unlike {target}.")
+    if top_only and suffix == ".npy":
+        raise ValueError("This calibrator gives a class and a confidence, which .npy cannot hold.")
+    with naming_file(source):
+        table, first = open_table(source, layout)
+        candidates = find_candidates(table, first, layout, kind)
+        matched = match_calibrator(
+            calibrator, table, candidates, candidates.read(first), kind, layout
+        )
+        _check_target_can_hold(table, suffix)
+
+        def read(batch: Batch) -> tuple[Floats, probabilities.Where]:
+            scores = candidates.read(batch, matched.members)
+            candidates.refuse_gaps(scores, matched.members, batch.places, table)
+            return scores, RowNames(table.place, batch.places).__getitem__
+
+        scores, where = read(first)
+        was_percent = bool(recorded(calibrator, "percent"))
+        percent = probabilities.check_declared_kind(
+            scores, kind, layout.percent, was_percent, where
+        )
+
+        classes = matched.classes
+        if suffix in _TEXT_FORMATS and (guarded := list(map(guard_formula, classes))) != classes:
+            table.notes.append("Class names that a spreadsheet would run got a leading apostrophe.")
+            classes = guarded
+        added = [pa.field(name, pa.float32()) for name in (["confidence"] if top_only else classes)]
+        named = pa.array(range(len(classes)) if classes == _numbers(len(classes)) else classes)
+        if top_only:
+            added.insert(0, pa.field("class", named.type))
+        replaced = {candidates.columns[0 if candidates.in_list else x] for x in matched.members}
+        kept = _passed_through(table, replaced, [field.name for field in added], suffix)
+        split = sum(column < min(replaced) for column in kept)
+        fields = [pa.field(name, table.types[column]) for column, name in kept.items()]
+        num_rows = 0
+
+        def calibrated() -> Iterator[list[Column]]:
+            nonlocal num_rows
+            height = 0
+            for batch in table.with_progress("Calibrating"):
+                scores, where = read(batch)
+                scores = matched.oriented(probabilities.checked(scores, kind, percent, where), kind)
+                height, num_rows = max(height, len(scores)), num_rows + len(scores)
+                new = _predict(calibrator, scores, kind, height, named if top_only else None)
+                old = [batch.columns[column] for column in kept]
+                yield [*old[:split], *new, *old[split:]]
+
+        with replace_atomically(target) as file:
+            schema = pa.schema([*fields[:split], *added, *fields[split:]])
+            WRITERS[suffix](file, schema, calibrated())
+    return Applied(num_rows, [field.name for field in added], table.notes)
+
+
+def _numbers(count: int) -> list[str]:
+    return [str(number) for number in range(count)]
+
+
+def _check_target_can_hold(table: Table, suffix: str) -> None:
+    if suffix == ".xlsx":
+        # The count may be an estimate, so the writer has the last word on a close call.
+        slack = 2 if table.place == "line" else 1
+        if table.num_rows >= slack * SHEET_ROWS:
+            raise ValueError(f"A sheet holds only {SHEET_ROWS:,} rows. Write CSV or Parquet.")
+    if suffix == ".npz":
+        limits.check_fits_in_memory(table.num_rows, len(table.names))
+
+
+def _predict(
+    calibrator: Calibrator, scores: Floats, kind: Kind, height: int, classes: pa.Array | None
+) -> list[Column]:
+    count = len(scores)
+    # Batches of one height share one compiled program.
+    padded = {kind: np.pad(scores, [(0, height - count), (0, 0)], mode="edge")}
+    if classes is None:
+        return [pa.array(x) for x in calibrator.predict_proba(**padded)[:count].T.astype("f4", "C")]
+    top, confidence = calibrator.predict_top(**padded)
+    return [classes.take(top[:count]), pa.array(confidence[:count], pa.float32())]
+
+
+def _passed_through(
+    table: Table, replaced: set[int], added: Sequence[str], suffix: str
+) -> dict[int, str]:
+    """Returns the name under which each other column is written, so that none is lost."""
+    kept = {column: name for column, name in enumerate(table.names) if column not in replaced}
+    if suffix == ".npy":
+        if kept:
+            table.notes.append(f"A .npy file has no room for {listed(kept.values())}.")
+        return {}
+    may_repeat = suffix in (*_TEXT_FORMATS, ".xlsx")
+    used, taken = set(added), {*added, *table.names}
+    for column, name in kept.items():
+        if name in used:
+            while kept[column] in taken:
+                kept[column] += "_input"
+            taken.add(kept[column])
+            table.notes.append(
+                f"The name {name!r} is taken, so that column is now {kept[column]!r}."
+            )
+        if not may_repeat:
+            used.add(name)
+    return kept

@@ -1,0 +1,119 @@
+"""Reading NumPy's files. An array of two axes is one column, with a list in each cell."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from transts_jax.scores.file import FORMAT_VERSION
+from transts_jax.tables import limits
+from transts_jax.tables.layout import Layout
+from transts_jax.tables.names import as_integer, listed
+from transts_jax.tables.table import Batch, Table, rows_per_batch
+
+Arrays = Mapping[str, NDArray[Any]]
+
+_UNREADABLE = (
+    "It is cut short, is not a NumPy file, or holds Python objects, which are never unpickled. "
+    "Save text with astype(str)."
+)
+_SPLITS = ("test_", "val_", "train_")
+
+
+def open_npy(path: Path, layout: Layout) -> Table:
+    """A plain array is all scores, unless a flag names one of its columns by number."""
+    by_number = any(as_integer(name) is not None for name in layout.mentioned)
+
+    # Mapping the file anew for each batch lets go of the pages that were read.
+    def arrays() -> Arrays:
+        try:
+            array = np.lib.format.open_memmap(path, mode="r")
+        except (ValueError, EOFError) as error:
+            raise ValueError(_UNREADABLE) from error
+        if array.ndim not in (1, 2):
+            raise ValueError(f"Its shape is {array.shape}, not (rows, classes) or (rows,).")
+        if array.dtype.names:
+            return {name: array[name] for name in array.dtype.names}
+        if array.ndim == 2:
+            limits.check_num_classes(array.shape[1])
+            if by_number:
+                return {str(index): column for index, column in enumerate(array.T)}
+        return {"scores": array}
+
+    return _table(arrays)
+
+
+def open_npz(path: Path, layout: Layout) -> Table:
+    """The columns are the arrays that are as long as the one named, and of the same split."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    except zipfile.BadZipFile as error:
+        raise ValueError(_UNREADABLE) from error
+    limits.check_limit(size, 4 * limits.MOST_VALUES, "bytes unpacked", "Save it as .npy.")
+    with np.load(path, allow_pickle=False) as archive:
+        stored = archive.files
+        named = [name for name in layout.mentioned if name in stored]
+        if layout.label and not named and "*" not in layout.label[0] and "." not in layout.label[0]:
+            raise ValueError(f"It has no array {layout.label[0]!r}, only {listed(stored)}.")
+        splits = [x for name in named or stored for x in _SPLITS if name.startswith(x)]
+        others = tuple(set(_SPLITS) - {min(splits, key=_SPLITS.index)}) if splits else ()
+        try:
+            arrays = {x: np.asarray(archive[x]) for x in stored if not x.startswith(others)}
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(_UNREADABLE) from error
+    is_scores_file = {"val_logits", "test_logits"} <= set(stored)
+    if is_scores_file and arrays.get("format_version", 0) > FORMAT_VERSION:
+        raise ValueError("Its format_version is newer than this release. Upgrade transts-jax.")
+    class_names = np.ravel(arrays.pop("class_names", ())).astype(str).tolist()
+    arrays = {x: array for x, array in arrays.items() if array.ndim in (1, 2)}
+    arrays = {x: array for x, array in arrays.items() if not x.endswith("transition")}
+    if not arrays:
+        raise ValueError("It holds no array with a row for each example.")
+    lengths = [len(arrays[name]) for name in named if name in arrays]
+    if len(set(lengths)) > 1:
+        raise ValueError(f"The arrays {listed(named)} differ in length.")
+    length = lengths[0] if lengths else max(map(len, arrays.values()))
+    skipped = [name for name, array in arrays.items() if len(array) != length]
+    if len(arrays) - len(skipped) == 1 and layout.label and named and skipped:
+        raise ValueError(f"{named[0]!r} has {length:,} rows, unlike {listed(skipped)}.")
+    notes = [f"Skipped {listed(skipped)}, which do not have {length:,} rows."] if skipped else []
+    if others:
+        notes.append(f"Read the {min(splits, key=_SPLITS.index)}* arrays.")
+    return _table(
+        lambda: {name: array for name, array in arrays.items() if len(array) == length},
+        class_names=tuple(class_names),
+        label_base=0 if is_scores_file else None,
+        notes=notes,
+    )
+
+
+def _table(arrays: Callable[[], Arrays], **known: Any) -> Table:
+    first = arrays()
+    num_rows = len(next(iter(first.values())))
+    height = rows_per_batch(sum(array[:1].size for array in first.values()))
+
+    def batches() -> Iterator[Batch]:
+        for start in range(0, num_rows, height):
+            columns = [_column(array[start : start + height]) for array in arrays().values()]
+            yield Batch(columns, start + 1 + np.arange(len(columns[0])))
+
+    types = [_column(array[:1]).type for array in first.values()]
+    return Table(
+        names=list(first), types=types, batches=batches, num_rows=num_rows, place="row", **known
+    )
+
+
+def _column(array: NDArray[Any]) -> pa.Array:
+    native = np.float32 if array.dtype == np.float16 else array.dtype.newbyteorder("=")
+    values = pa.array(np.array(array, native, order="C").ravel())
+    if array.ndim == 1 or array.shape[1] == 1:
+        return values
+    if not array.shape[1]:
+        raise ValueError("It holds an array with no columns.")
+    return pa.FixedSizeListArray.from_arrays(values, array.shape[1])

@@ -1,0 +1,84 @@
+"""Groups of columns whose names differ only in the class, such as `prob_cat` and `prob_dog`."""
+
+import collections
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from transts_jax.tables.names import as_integer, words
+
+KIND_WORDS = {
+    "logits": {"logit", "logits", "logprob", "logprobs", "logp", "log", "margin"},
+    "probs": {"p", "pr", "prob", "probs", "proba", "probability", "probabilities", "softmax"},
+}
+SCORE_WORDS = set().union(
+    *KIND_WORDS.values(), {"score", "scores", "pred", "preds", "prediction", "predictions"}
+) | {"output", "outputs", "class", "conf", "confidence"}
+_ID = re.compile(
+    r"(|.*[ _.-])(id|idx|index|uuid)|unnamed: \d+|__index_level_\d+__|ids|row|file|filename|path|",
+    re.IGNORECASE,
+)
+_SEPARATORS = re.compile(r"[\s_.:/=-]+")
+
+
+class Family(NamedTuple):
+    """Positions in a list of names, with what is left of each name without the shared part."""
+
+    affix: str
+    members: list[int]
+    stems: list[str]
+
+    def keep(self, kept: Sequence[bool]) -> "Family":
+        """Returns the family of the marked members."""
+        indices = [index for index, keep in enumerate(kept) if keep]
+        members, stems = [self.members[x] for x in indices], [self.stems[x] for x in indices]
+        return Family(self.affix, members, stems)
+
+    @property
+    def numbered(self) -> bool:
+        """Whether every stem is a whole number."""
+        return all(as_integer(stem) is not None for stem in self.stems)
+
+    @property
+    def says_scores(self) -> bool:
+        """Whether the shared part is a word for scores."""
+        return bool(words(self.affix) & SCORE_WORDS)
+
+
+def looks_like_id(name: str) -> bool:
+    """Whether the name is that of an index or an identifier, or is empty."""
+    return _ID.fullmatch(name.strip()) is not None
+
+
+def says_kind(name: str, kind: str) -> bool:
+    """Whether the name has a word for this kind of score. `log_prob` is one for logits."""
+    is_logits = bool(words(name) & KIND_WORDS["logits"])
+    return is_logits if kind == "logits" else not is_logits and bool(words(name) & KIND_WORDS[kind])
+
+
+def splits(name: str) -> Iterator[tuple[str, str]]:
+    """Yields each way to read a name as an affix, with `*` for the class, and a stem."""
+    name = name.strip()
+    yield "*", name
+    if bracketed := re.fullmatch(r"(.*?[(\[])(.+)([)\]])", name):
+        yield f"{bracketed[1]}*{bracketed[3]}", bracketed[2]
+    if numbered := re.fullmatch(r"(.*[^\W\d_])(\d+)", name):
+        yield f"{numbered[1]}*", numbered[2]
+    for gap in _SEPARATORS.finditer(name):
+        if gap.start() and gap.end() < len(name):
+            # In `logit_-1` the minus belongs to the class.
+            end = gap.end() - (len(gap[0]) > 1 and gap[0][-1] == "-")
+            yield f"{name[:end]}*", name[end:]
+            yield f"*{name[gap.start() :]}", name[: gap.start()]
+
+
+def find_families(names: Sequence[str]) -> list[Family]:
+    """Returns every family. The first is that of all the names, with nothing removed."""
+    groups = collections.defaultdict(list)
+    for index, name in enumerate(names):
+        for affix, stem in splits(name):
+            groups[affix.casefold()].append((index, stem))
+    return [
+        Family(affix, [index for index, _ in group], [stem for _, stem in group])
+        for affix, group in groups.items()
+    ]

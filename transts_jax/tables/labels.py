@@ -1,0 +1,174 @@
+"""From the text of labels to class indices."""
+
+import collections
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from transts_jax.scores.checks import Ints, first_bad_row
+from transts_jax.scores.votes import MISSING
+from transts_jax.tables.families import splits
+from transts_jax.tables.layout import Layout
+from transts_jax.tables.names import NameIndex, as_integer, fold, listed
+
+# Each means "no label" unless a class has that name. -100 is what PyTorch ignores.
+_BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n", "?", "-", "–", "—", "."}
+_BLANKS |= {"-1", "-100"}
+_NEGATIVE_AND_POSITIVE = [
+    ("0", "1"),
+    ("-1", "1"),
+    ("false", "true"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("negative", "positive"),
+    ("neg", "pos"),
+]
+
+
+class Labels(NamedTuple):
+    """Columns of labels, as the distinct texts and, with shape (N, columns), each cell's."""
+
+    texts: list[str]
+    codes: Ints
+
+    @classmethod
+    def from_columns(cls, columns: Sequence[Sequence[pa.Array]]) -> "Labels":
+        """Takes the batches of each column."""
+        cells = pa.chunked_array([part for column in columns for part in column], pa.large_string())
+        encoded = cells.fill_null("").combine_chunks().dictionary_encode()
+        codes = encoded.indices.to_numpy().reshape(len(columns), -1).T
+        return cls(encoded.dictionary.to_pylist(), codes)
+
+    def counts(self, *, blanks: bool = False) -> dict[str, int]:
+        """Returns how often each text occurs, without those that may mean "no label"."""
+        counts = np.bincount(self.codes.ravel(), minlength=len(self.texts)).tolist()
+        return {
+            text: count
+            for text, count in zip(self.texts, counts, strict=True)
+            if fold(text) and (blanks or fold(text) not in _BLANKS)
+        }
+
+    def first_row(self, text: str) -> int:
+        """Returns the first row that has this text."""
+        return first_bad_row(self.codes == self.texts.index(text))
+
+
+def binary_classes(
+    labels: Labels, column: str, layout: Layout, where: Callable[[int], str]
+) -> list[str]:
+    """Returns the two classes of a single score, ending with the one that it is for."""
+    classes = list(layout.classes) or _two_classes(labels, column, where)
+    index = NameIndex(classes)
+    if layout.positive is not None:
+        if (positive := index.find(layout.positive)) is None:
+            raise ValueError(f"--positive must be one of {listed(classes)}.")
+        return [classes[1 - positive], classes[positive]]
+    named = {found for _, stem in splits(column) if (found := index.find(stem)) is not None}
+    if len(named) == 1:
+        return classes if named == {1} else classes[::-1]
+    for order in (classes, classes[::-1]):
+        if layout.classes or tuple(map(fold, order)) in _NEGATIVE_AND_POSITIVE:
+            return order
+    if layout.label_base is not None and all(as_integer(name) is not None for name in classes):
+        return ["0", "1"]
+    rows = [where(labels.first_row(x)) for x in labels.texts if index.matches(x)]
+    raise ValueError(
+        f"{column!r} could be the score of {classes[0]!r} or of {classes[1]!r}, which the labels "
+        f"have from {rows[0]} on. Say which with --positive."
+    )
+
+
+def _two_classes(labels: Labels, column: str, where: Callable[[int], str]) -> list[str]:
+    spellings = collections.defaultdict(list)
+    counts = labels.counts()
+    if len(set(map(fold, counts))) < 2:
+        counts = labels.counts(blanks=True)
+    for text in sorted(counts, key=lambda text: -counts[text]):
+        spellings[fold(text)].append(text)
+    if len(spellings) > 2:
+        third = list(spellings.values())[2][0]
+        raise ValueError(
+            f"{column!r} is the only column of scores, which suits two classes, but "
+            f"{where(labels.first_row(third))} has a third label, {third!r}. See --scores."
+        )
+    if set(spellings) <= {"0", "1"}:
+        return ["0", "1"]
+    if len(spellings) < 2:
+        raise ValueError(f"Every label is {listed(spellings)}. Name both classes with --classes.")
+    return sorted(
+        x if as_integer(x) is not None else texts[0].strip() for x, texts in spellings.items()
+    )
+
+
+def class_indices(
+    labels: Labels,
+    classes: Sequence[str],
+    base: int | None,
+    top_class: NDArray[np.intp],
+    where: Callable[[int], str],
+) -> Ints:
+    """Returns each cell's class, or -1. Names come first, unless `base` says they are positions."""
+    index, count = NameIndex(classes), len(classes)
+    given = [x for x in labels.texts if fold(x) and (index.matches(x) or fold(x) not in _BLANKS)]
+    truth = {"false": 0, "true": 1} if count == 2 else {}
+    numbers = {x: n for x in given if (n := truth.get(fold(x), as_integer(x))) is not None}
+    by_name = {text: found for text in given if (found := index.find(text)) is not None}
+
+    def decode(meaning: dict[str, int]) -> Ints:
+        return np.array([meaning.get(x, MISSING) for x in labels.texts], np.int32)[labels.codes]
+
+    def cite(text: str) -> str:
+        return f"{listed([text])} in {where(labels.first_row(text))}"
+
+    if unknown := [text for text in given if text not in by_name and text not in numbers]:
+        numbered = all(as_integer(name) is not None for name in classes)
+        remedy = "Name them with --classes." if numbered else "Correct it, or see --scores."
+        raise ValueError(
+            f"The label {cite(unknown[0])} is not one of the classes {listed(classes)}. {remedy}"
+        )
+    minus_one = [text for text in labels.texts if fold(text) == "-1" and text not in by_name]
+    only_ones = set(numbers.values()) == {1} and labels.codes.shape[1] == 1
+    if count == 2 and base is None and minus_one and only_ones:
+        raise ValueError(
+            f"The label {cite(minus_one[0])} could be a class or mean no label. Pass "
+            "--classes=-1,1 for the first, or --label-base 0 for the second."
+        )
+    from_zero = list(classes) == [str(number) for number in range(count)]
+    if not numbers or (base is None and len(by_name) == len(given) and not from_zero):
+        return decode(by_name)
+
+    def from_base(start: int) -> Ints:
+        return decode(by_name | {text: number - start for text, number in numbers.items()})
+
+    lowest, highest = min(numbers, key=numbers.__getitem__), max(numbers, key=numbers.__getitem__)
+    if base is None:
+        if numbers[lowest] >= 1 and numbers[highest] == count:
+            raise ValueError(
+                f"The labels may count from 1: none is 0, and {cite(highest)} is past the last of "
+                f"{count} classes counted from 0. If they do, pass --label-base 1."
+            )
+        if not from_zero and any(as_integer(name) is not None for name in classes):
+            stray = next(text for text in numbers if text not in by_name)
+            raise ValueError(
+                f"The label {cite(stray)} is not one of the classes {listed(classes)}. If the "
+                "labels are positions among them, pass --label-base 0 or 1."
+            )
+    start = base or 0
+    for text in (lowest, highest):
+        if not 0 <= numbers[text] - start < count:
+            raise ValueError(
+                f"The label {cite(text)} is outside {start} to {count - 1 + start}, the numbers of "
+                f"the {count} classes. Correct it, or see --scores and --label-base."
+            )
+    if base is None and numbers[lowest] >= 1 and not by_name.keys() - numbers.keys():
+        # A rare class 0 is common enough, and then the predictions show it.
+        hits = [np.sum(from_base(x) == top_class[:, None]) for x in (0, 1)]
+        if hits[0] <= 2 * hits[1] and not (count == 2 and from_zero):
+            raise ValueError(
+                f"The labels may count from 0 or from 1: the lowest is {cite(lowest)}. Say which "
+                "with --label-base."
+            )
+    return from_base(start)

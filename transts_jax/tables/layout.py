@@ -1,0 +1,31 @@
+"""What a user can say about a table."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Each field is the flag of the same name. Whatever is left unsaid is found from the table.
+
+    An entry of `label` or `scores` is a column, a list with commas, or a pattern with `*`.
+    """
+
+    label: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    label_base: int | None = None
+    positive: str | None = None
+    percent: bool | None = None
+    verified: str | None = None
+    weights: str | None = None
+    id: str | None = None
+    annotator: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    encoding: str | None = None
+
+    @property
+    def mentioned(self) -> list[str]:
+        """The columns that were named, which show where in a file the table is."""
+        entries = (*self.label, *self.scores, self.verified, self.weights, self.id)
+        return [name for entry in entries if entry for name in (entry, *entry.split(","))]

@@ -1,0 +1,180 @@
+"""Writing a table batch by batch, in the format of its extension."""
+
+import csv
+import io
+import itertools
+import json
+import math
+import re
+import zipfile
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from transts_jax.tables.cells import as_arrow, as_python, as_text, cell_text, is_list
+from transts_jax.tables.header import is_number
+from transts_jax.tables.table import Column
+
+Batches = Iterable[list[Column]]
+Writer = Callable[[BinaryIO, pa.Schema, Batches], None]
+
+SHEET_ROWS, SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
+# A spreadsheet keeps no more digits of a number.
+_LARGEST_EXACT_IN_SHEET = 10**15
+
+
+def guard_formula(text: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run, on opening it in a CSV."""
+    return f"'{text}" if re.match(r"[-=+@\t\r].", text) and not is_number(text) else text
+
+
+def _delimited(delimiter: str) -> Writer:
+    def write(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+        header = io.StringIO()
+        csv.writer(header, delimiter=delimiter).writerow(schema.names)
+        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+        for columns in batches:
+            plain = [x if getattr(x, "type", None) == pa.float32() else as_text(x) for x in columns]
+            table = pa.table(plain, names=schema.names)
+            try:
+                file.write(_csv_bytes(table, delimiter, "none"))
+            except pa.ArrowInvalid:
+                # Arrow quotes all text or none, and refuses the latter if a cell needs quotes.
+                file.write(_csv_bytes(table, delimiter, "needed"))
+
+    return write
+
+
+def _csv_bytes(table: pa.Table, delimiter: str, quoting: str) -> bytes:
+    buffer = io.BytesIO()
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style=quoting
+    )
+    pyarrow.csv.write_csv(table, buffer, options)
+    return buffer.getvalue()
+
+
+def _arrow_batch(columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
+    arrays = [as_arrow(x, kind) for x, kind in zip(columns, schema.types, strict=True)]
+    return pa.record_batch(arrays, schema=schema)
+
+
+def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    with pq.ParquetWriter(file, schema) as writer:
+        for columns in batches:
+            writer.write_batch(_arrow_batch(columns, schema))
+
+
+def _write_json_lines(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    encoder = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=cell_text)
+    names = schema.names
+    for columns in batches:
+        for row in zip(*map(as_python, columns), strict=True):
+            record = dict(zip(names, row, strict=True))
+            try:
+                line = encoder.encode(record)
+            except ValueError:
+                line = encoder.encode(_without_nan(record))
+            file.write(line.encode(errors="backslashreplace") + b"\n")
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nan(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def _write_workbook(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    too_large = ValueError(
+        f"A sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} columns. Write CSV or Parquet."
+    )
+    if len(schema) > SHEET_COLUMNS:
+        raise too_large
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("calibrated")
+    rows = (row for columns in batches for row in zip(*map(as_python, columns), strict=True))
+    try:
+        for count, row in enumerate(itertools.chain([schema.names], rows), start=1):
+            if count > SHEET_ROWS:
+                raise too_large
+            sheet.append([_sheet_cell(sheet, cell) for cell in row])
+    except BaseException:
+        # An open sheet would print a traceback when it is collected.
+        sheet.close()
+        raise
+    book.save(file)
+
+
+def _sheet_cell(sheet: Any, value: Any) -> Any:
+    value = _without_nan(value)
+    if value is None or isinstance(value, float):
+        return value
+    if isinstance(value, int) and abs(value) < _LARGEST_EXACT_IN_SHEET:
+        return value
+    if hasattr(value, "isoformat") and getattr(value, "tzinfo", None) is None:
+        return value
+    text = cell_text(value) or ""
+    if len(text) > _CELL_LENGTH or ILLEGAL_CHARACTERS_RE.search(text):
+        raise ValueError(f"A sheet cannot hold the text {text[:40]!r}. Write CSV or Parquet.")
+    cell = WriteOnlyCell(sheet, text)
+    # openpyxl takes text that starts with "=" for a formula.
+    cell.data_type = "s"
+    return cell
+
+
+def _as_numpy(column: pa.Array) -> NDArray[Any]:
+    if is_list(column.type) and not column.null_count and len(column.value_lengths().unique()) == 1:
+        return _as_numpy(column.flatten()).reshape(len(column), -1)
+    array = column.to_numpy(zero_copy_only=False)
+    if array.dtype == object or (column.null_count and pa.types.is_integer(column.type)):
+        return np.array(as_text(column).fill_null("").to_pylist(), str)
+    return array
+
+
+def _write_npy(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    """Writes columns of float32 as one array."""
+
+    def write_header(num_rows: int) -> None:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (num_rows, len(schema))}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    # NumPy pads the header so that the count of rows can be filled in afterwards.
+    write_header(num_rows := 0)
+    for columns in batches:
+        file.write(np.stack([np.asarray(x) for x in columns], axis=1, dtype="<f4").tobytes())
+        num_rows += len(columns[0])
+    file.seek(0)
+    write_header(num_rows)
+
+
+def _write_npz(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    table = pa.Table.from_batches([_arrow_batch(columns, schema) for columns in batches], schema)
+    # Not np.savez, whose own arguments would clash with a column named "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, column in zip(schema.names, table.columns, strict=True):
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                array = _as_numpy(column.combine_chunks())
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+WRITERS: dict[str, Writer] = {
+    ".csv": _delimited(","),
+    **dict.fromkeys((".tsv", ".txt"), _delimited("\t")),
+    **dict.fromkeys((".parquet", ".pq"), _write_parquet),
+    **dict.fromkeys((".jsonl", ".ndjson"), _write_json_lines),
+    ".xlsx": _write_workbook,
+    ".npy": _write_npy,
+    ".npz": _write_npz,
+}

@@ -29,7 +29,7 @@ def noise_of_test_labels(scores: Scores) -> Calibrator | None:
 
 
 def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
-    """Returns the matrix, then any others across the range of a calibrator's noise rate."""
+    """Returns the matrix, then any others that a calibrator's doubt about the noise allows."""
     found: Mapping[str, Any] = {}
     if isinstance(transition, Calibrator):
         if transition.transition is None:
@@ -52,7 +52,15 @@ def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
     rate = max(found["noise_rate"], 1e-6)
     shares = np.linspace(found["noise_rate_low"] / rate, found["noise_rate_high"] / rate, 5)
     others = [identity + np.float32(share) * (matrix - identity) for share in shares]
-    return [matrix, *filter(_is_invertible, others)]
+    return [matrix, *filter(_is_invertible, [*others, _concentrated(matrix)])]
+
+
+def _concentrated(matrix: Floats) -> Floats:
+    """The same rates on fewer wrong labels, since the fit's prior spreads them too evenly."""
+    kept = np.diag(np.diag(matrix))
+    squares = np.square(matrix - kept)
+    shares = squares / np.maximum(squares.sum(axis=1, keepdims=True), 1e-30)
+    return kept + (1 - np.diag(matrix))[:, None] * shares
 
 
 def inverse(matrix: Floats) -> Floats:

@@ -1,0 +1,69 @@
+"""What `transts compare` and `transts report` do."""
+
+import argparse
+import dataclasses
+from typing import Any
+
+from transts_jax import report
+from transts_jax.cli.evaluating import about_correction
+from transts_jax.cli.inputs import noise_options, read_labelled
+from transts_jax.cli.output import check_output, print_json, with_flags
+from transts_jax.core.compilation import use_persistent_cache
+from transts_jax.core.progress import say
+from transts_jax.report.verdict import verdict
+
+
+def compare(arguments: argparse.Namespace) -> None:
+    """Prints the ranking, and writes the page if there is an `--out`."""
+    if arguments.out:
+        check_output(arguments.out, [arguments.file, arguments.transition, *arguments.label])
+        if arguments.out.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"The report is a web page, so {arguments.out} should end in .html.")
+    use_persistent_cache()
+    table = read_labelled(arguments)
+    for note in table.notes:
+        say(note)
+    scores: dict[str, Any] = {table.kind: table.scores}
+    comparison = report.compare(
+        labels=table.labels,
+        methods=arguments.methods and [name.strip() for name in arguments.methods.split(",")],
+        clean_labels=arguments.clean_labels,
+        verified_labels=table.verified_labels,
+        weights=table.weights,
+        class_names=table.class_names,
+        holdout=arguments.holdout,
+        seed=arguments.seed,
+        rank_by=arguments.rank_by,
+        sensitivity=bool(arguments.out),
+        title=arguments.file.name,
+        row_names=table.row_names,
+        **scores,
+        **noise_options(arguments, table),
+    )
+    results = [
+        dataclasses.replace(x, notes=tuple(map(with_flags, x.notes))) for x in comparison.results
+    ]
+    if len(comparison.by_method) == 1:
+        failed = next(result for result in results if not result.metrics)
+        raise ValueError(f"No method could be fitted. {failed.method}: {failed.notes[0]}")
+    comparison = dataclasses.replace(comparison, results=results)
+    if arguments.out:
+        report.write_page(comparison, arguments.out)
+    if arguments.json:
+        print_json(_as_json(comparison, arguments.rank_by))
+    else:
+        report.print_comparison(comparison)
+    if arguments.out:
+        say(f"Wrote {arguments.out}.")
+
+
+def _as_json(comparison: report.Comparison, rank_by: str) -> dict[str, Any]:
+    return {
+        **about_correction(comparison.correction),
+        "recommended": comparison.recommended.method,
+        "verdict": " ".join(verdict(comparison).values()),
+        "num_fit_rows": comparison.num_fit_rows,
+        "num_test_rows": comparison.num_test_rows,
+        "rank_by": rank_by,
+        "results": [{"method": x.method, **x.values, "notes": x.notes} for x in comparison.results],
+    }

@@ -15,6 +15,8 @@ from transts_jax.metrics.summary import sum_predictions, summarise_sums
 from transts_jax.metrics.sums import Sums
 from transts_jax.metrics.table import choose_metrics
 from transts_jax.scores import checks
+from transts_jax.scores.columns import with_class_names
+from transts_jax.scores.layout import ClassAxis, lay_out
 
 
 class MetricAccumulator:
@@ -48,19 +50,34 @@ class MetricAccumulator:
         self._num_classes: int | None = None
         self._sums: dict[str, Sums] = {}
 
-    def update(self, probs: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> None:
+    def update(
+        self,
+        probs: ArrayLike,
+        labels: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        class_axis: ClassAxis = None,
+        mask: ArrayLike | None = None,
+    ) -> None:
         """Adds a batch, which may be empty or wholly masked. A bad one raises and adds nothing.
 
-        Weights compare across batches, and a batch without them has 1 in every row.
+        Weights compare across batches, and a batch without them has 1 in every row. The first
+        frame's columns name the classes, unless `class_names` does, and later ones are matched.
         """
+        probs, class_names = with_class_names(probs, "probs", self._class_names)
         probs = checks.as_floats(probs, "probs")
-        if _counts_for_nothing(probs, labels, weights):
+        if probs.shape[:1] == (0,) == checks.as_array(labels, "labels").shape[:1]:
             return
-        table = checks.as_score_table(probs, "probs")
+        table, layout = lay_out(probs, "probs", class_axis, mask)
+        labels, weights = layout.rows(labels, "labels"), layout.weights(weights)
+        if _is_wholly_masked(len(table), labels, weights):
+            return
         num_classes = max(table.shape[1], 2)
         self._check_num_classes(num_classes, "probs")
         names = choose_metrics(self._metrics, num_classes, batched=True)
-        batch = check_batch(table, labels, weights, self._class_names, names)
+        with layout.naming_positions():
+            batch = check_batch(table, labels, weights, class_names, names)
+        self._class_names = class_names
         sums = sum_predictions(*_padded(batch), names, self._num_bins)
         # In float64, since a float32 count stops advancing at 2**24.
         self._add(
@@ -71,12 +88,16 @@ class MetricAccumulator:
         """Adds the rows that `other` has seen, and leaves it as it is."""
         if not isinstance(other, MetricAccumulator):
             raise TypeError(f"other must be a MetricAccumulator, not {type(other).__name__}.")
+        # One that has seen no frame yet has had no chance to learn the names.
+        unnamed = any(x._class_names is None and not x._sums for x in (self, other))
         for option, ours in self._options().items():
-            if (theirs := other._options()[option]) != ours:
+            theirs = other._options()[option]
+            if theirs != ours and not (unnamed and option == "class_names"):
                 raise ValueError(f"other has {option}={theirs}, but this accumulator has {ours}.")
         if other._num_classes is not None:
             self._check_num_classes(other._num_classes, "other")
             self._add(other._sums, other._num_classes)
+            self._class_names = other._class_names
 
     def result(self) -> dict[str, float]:
         """Returns the metrics of all the rows so far. More can be added afterwards."""
@@ -107,14 +128,12 @@ class MetricAccumulator:
         self._num_classes = num_classes
 
 
-def _counts_for_nothing(probs: NDArray[Any], labels: Any, weights: Any) -> bool:
-    """Says whether a batch is empty or wholly masked. A misshapen one is left to the checks."""
-    if probs.ndim not in (1, 2) or np.shape(labels)[:1] != probs.shape[:1]:
+def _is_wholly_masked(num_rows: int, labels: Any, weights: Any) -> bool:
+    """A misshapen batch is not, and is left to the checks."""
+    if weights is None or checks.as_array(labels, "labels").shape[:1] != (num_rows,):
         return False
-    if weights is None:
-        return len(probs) == 0
     weights = checks.as_floats(weights, "weights")
-    return weights.shape in ((len(probs),), (len(probs), 1)) and not weights.any()
+    return weights.shape in ((num_rows,), (num_rows, 1)) and not weights.any()
 
 
 def _padded(batch: Batch) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """Fitting `auto`, which also takes crowds, verified rows and a known noise rate."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,12 +16,14 @@ from transts_jax.api.options import check_option
 from transts_jax.api.storage import to_plain
 from transts_jax.auto import Votes, fit_jointly
 from transts_jax.scores import checks
+from transts_jax.scores.blocks import pad_block, padded_height
 from transts_jax.scores.checks import Floats, Ints
 from transts_jax.scores.conversion import Kind, Rows
 from transts_jax.scores.votes import Crowd, check_optional_labels, check_votes, is_crowd
 
 # Past this size the error of the noise model far outweighs that of the sample.
 _MOST_ROWS, _MOST_SCORES, _LEAST_ROWS_PER_CLASS = 100_000, 2**22, 20
+_LEAST_PADDED_ROWS = 512
 
 
 class Evidence(NamedTuple):
@@ -104,13 +107,16 @@ def fit_auto(
     if noise_rate is not None:
         noise_rate = check_option("noise_rate", noise_rate, rows.num_classes)
     scores, chosen = BlockedScores(table, kind, kind, rows), _rows_to_fit(evidence)
+    # Compiling takes longer than most fits, so rows of weight 0 let similar sizes share a program.
+    height = padded_height(len(chosen), rows.num_classes, _LEAST_PADDED_ROWS)
+    padded = functools.partial(pad_block, height=height)
     fitted = fit_jointly(
-        scores.logits_of(chosen),
-        Votes(*crowd.take(chosen)[:2]),
+        padded(scores.logits_of(chosen)),
+        jax.tree.map(padded, Votes(*crowd.take(chosen)[:2])),
         transition,
-        weights=None if rows.weights is None else rows.weights[chosen],
+        weights=padded(np.ones(len(chosen)) if rows.weights is None else rows.weights[chosen]),
         noise_rate=noise_rate,
-        verified_labels=verified[chosen],
+        verified_labels=padded(verified[chosen]),
         num_annotators=crowd.num_annotators,
     )
     params, found = jax.device_get(fitted)

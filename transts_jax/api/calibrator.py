@@ -12,9 +12,13 @@ from scipy.special import log_softmax
 from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike
-from transts_jax.scores.blocks import read_blocks
-from transts_jax.scores.checks import Floats, as_score_table
+from transts_jax.scores.blocks import padded_height, read_blocks, rows_per_block
+from transts_jax.scores.checks import Floats
+from transts_jax.scores.columns import in_class_order
 from transts_jax.scores.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
+from transts_jax.scores.layout import ClassAxis, lay_out
+
+_LEAST_PADDED_ROWS = 16
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -60,23 +64,21 @@ class Calibrator:
         *,
         logits: ArrayLike | None = None,
         probs: ArrayLike | None = None,
+        class_axis: ClassAxis = None,
+        mask: ArrayLike | None = None,
     ) -> Floats:
         """Returns calibrated probabilities of the true classes, with shape (N, K).
 
-        A positional array is logits; a calibrator fitted with `probs=` refuses one.
+        A positional array is logits; a calibrator fitted with `probs=` refuses one. The columns of
+        a frame are matched to `class_names`, and the result follows the order of those.
+
+        With `class_axis`, as in `fit`, the result has the shape of the scores, so a binary score
+        gives the probability of class 1. It is NaN where `mask` is False.
 
         Raises:
             TypeError: If the calibrator maps the top label alone. Use `predict_top` then.
         """
-        (calibrated,) = self._map_rows(
-            lambda checked: (self._apply(checked),), scores, logits, probs
-        )
-        if calibrated.ndim == 1:
-            raise TypeError(
-                f"This {self.method!r} calibrator maps the confidence of the top label alone, so "
-                "it has no probabilities for the other classes. Use predict_top."
-            )
-        return calibrated
+        return self._map_rows(self._all_classes, scores, logits, probs, class_axis, mask)[0]
 
     def predict_top(
         self,
@@ -85,9 +87,17 @@ class Calibrator:
         *,
         logits: ArrayLike | None = None,
         probs: ArrayLike | None = None,
+        class_axis: ClassAxis = None,
+        mask: ArrayLike | None = None,
     ) -> tuple[NDArray[np.intp], Floats]:
-        """Returns each row's predicted class index and its calibrated confidence."""
-        classes, confidence = self._map_rows(self._top_label, scores, logits, probs)
+        """Returns each row's predicted class index and its calibrated confidence.
+
+        With `class_axis` both have the shape of the labels. They are -1 and NaN where `mask` is
+        False.
+        """
+        classes, confidence = self._map_rows(
+            self._top_label, scores, logits, probs, class_axis, mask
+        )
         return classes, confidence
 
     def as_function(self) -> Callable[[Any], Any]:
@@ -103,7 +113,19 @@ class Calibrator:
         storage.write(path, vars(self))
 
     def _apply(self, checked: Any) -> Floats:
-        return np.array(METHODS[self.method].apply(self.params, checked))
+        height = padded_height(len(checked), self.num_classes, _LEAST_PADDED_ROWS)
+        extra = max(min(height, rows_per_block(self.num_classes)) - len(checked), 0)
+        padded: Any = np.vstack([checked, checked[:1].repeat(extra, axis=0)]) if extra else checked
+        return np.array(METHODS[self.method].apply(self.params, padded))[: len(checked)]
+
+    def _all_classes(self, checked: Floats) -> tuple[Floats]:
+        calibrated = self._apply(checked)
+        if calibrated.ndim == 1:
+            raise TypeError(
+                f"This {self.method!r} calibrator maps the confidence of the top label alone, so "
+                "it has no probabilities for the other classes. Use predict_top."
+            )
+        return (calibrated,)
 
     def _top_label(self, checked: Floats) -> tuple[NDArray[np.intp], Floats]:
         calibrated = self._apply(checked)
@@ -118,25 +140,34 @@ class Calibrator:
         positional: Any,
         logits: Any,
         probs: Any,
+        class_axis: ClassAxis,
+        mask: Any,
     ) -> tuple[Any, ...]:
         """Applies a function block by block, so that only its results are held whole."""
         kind, values = self._pick_scores(positional, logits, probs)
-        table = as_score_table(values, kind, convert=False)
+        values = in_class_order(values, kind, self.class_names)
+        table, layout = lay_out(values, kind, class_axis, mask)
         if (found := max(table.shape[1], 2)) != self.num_classes:
-            hint = " One row needs shape (1, classes)." if np.ndim(values) == 1 else ""
+            hint = " One row needs shape (1, classes)." if len(layout.shape) == 1 else ""
             raise ValueError(
                 f"{kind} has {found} classes, but the calibrator was fitted on "
                 f"{self.num_classes}.{hint}"
             )
+        kept = None if layout.kept is None else np.flatnonzero(layout.kept)
+        num_rows = len(table if kept is None else kept)
         results: tuple[Any, ...] = ()
-        for place, block in read_blocks(table, kind, self._checked_input):
-            parts = function(block)
-            results = results or tuple(
-                np.empty_like(x, shape=(len(table), *x.shape[1:])) for x in parts
-            )
-            for result, part in zip(results, parts, strict=True):
-                result[place] = part
-        return results
+        if num_rows == 0:
+            uniform = np.full((1, self.num_classes), 1 / self.num_classes, np.float32)
+            results = tuple(part[:0] for part in function(uniform))
+        with layout.naming_positions():
+            for place, block in read_blocks(table, kind, self._checked_input, kept):
+                parts = function(block)
+                results = results or tuple(
+                    np.empty_like(x, shape=(num_rows, *x.shape[1:])) for x in parts
+                )
+                for result, part in zip(results, parts, strict=True):
+                    result[place] = part
+        return tuple(layout.restore(result) for result in results)
 
     def _pick_scores(self, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
         if positional is not None:

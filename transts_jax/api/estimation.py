@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from transts_jax.api import doubts
 from transts_jax.api.options import check_option, split_options
-from transts_jax.scores.checks import Floats, as_score_table, check_embeddings
+from transts_jax.scores.checks import Floats, check_embeddings
+from transts_jax.scores.columns import with_class_names
 from transts_jax.scores.conversion import TO_LOGITS, Rows, check_rows, pick_kind
+from transts_jax.scores.layout import ClassAxis, lay_out
 from transts_jax.transition import ESTIMATORS, Estimator
 
 
@@ -41,6 +43,8 @@ def estimate_transition(
     probs: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
+    class_axis: ClassAxis = None,
+    mask: ArrayLike | None = None,
     identity_mix: float | None = None,
     return_support: bool = False,
     **options: Any,
@@ -55,14 +59,21 @@ def estimate_transition(
     """
     estimator = ESTIMATORS[method]
     kind, values = pick_kind(logits, probs)
-    table = as_score_table(values, kind)
+    values, class_names = with_class_names(values, kind, class_names)
+    table, layout = lay_out(values, kind, class_axis, mask)
+    layout.require_rows()
+    labels = layout.rows(labels, "labels")
+    if "embeddings" in options:
+        options["embeddings"] = layout.rows(options["embeddings"], "embeddings")
     if labels is None and inspect.signature(estimator).parameters["labels"].default is None:
         labels = np.zeros(len(table), np.int32)
-    rows = check_rows(table, kind, labels, weights, class_names)
-    (checked,) = split_options(options, rows.num_classes, f"The estimator {method!r}", estimator)
-    matrix, support = run_estimator(
-        estimator, rows.select(table, kind, TO_LOGITS[kind]), rows, checked
-    )
+    what = f"The estimator {method!r}"
+    with layout.naming_positions():
+        rows = check_rows(table, kind, labels, layout.weights(weights), class_names)
+        (checked,) = split_options(options, rows.num_classes, what, estimator)
+        matrix, support = run_estimator(
+            estimator, rows.select(table, kind, TO_LOGITS[kind]), rows, checked
+        )
     matrix = mix_with_identity(matrix, identity_mix)
     doubts.warn(doubts.about_transition(matrix, support, rows.class_names))
     return (matrix, support) if return_support else matrix

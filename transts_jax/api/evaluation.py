@@ -15,7 +15,9 @@ from transts_jax.api.options import check_option
 from transts_jax.core.binning import NUM_BINS
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
-from transts_jax.scores.checks import Floats, as_score_table
+from transts_jax.scores.checks import Floats, as_array, as_floats
+from transts_jax.scores.columns import in_class_order, matrix_in_class_order, with_class_names
+from transts_jax.scores.layout import ClassAxis, Layout, lay_out
 
 _RESAMPLES_UNDER_NOISE = 400
 
@@ -27,6 +29,8 @@ def evaluate(
     transition: ArrayLike | Calibrator | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
+    class_axis: ClassAxis = None,
+    mask: ArrayLike | None = None,
     num_bins: int = NUM_BINS,
     metrics: Sequence[str] | None = None,
     num_resamples: int | None = None,
@@ -42,7 +46,8 @@ def evaluate(
             estimate those on clean labels. A calibrator stands for its matrix; `auto`'s also
             widens the intervals by the range of its noise rate.
         weights: One for each row; only their ratios matter. A weight of 0 drops the row.
-        class_names: One for each class, in the order of the columns.
+        class_names: One for each class, in the order of the columns. By default, a frame's.
+        class_axis, mask: For extra axes, as in `fit`.
         num_bins: For the binned errors.
         metrics: The names to compute, or None for all.
         num_resamples: How many bootstrap resamples to draw, such as 1000, or 0 for no intervals.
@@ -59,9 +64,16 @@ def evaluate(
         >>> round(evaluate([[0.9, 0.1], [0.9, 0.1]], [0, 1], metrics=["ece"])["ece"], 4)
         0.4
     """
-    table = as_score_table(probs, "probs")
+    if isinstance(transition, Calibrator) and class_names is None:
+        probs = in_class_order(probs, "probs", transition.class_names)
+    probs, class_names = with_class_names(probs, "probs", class_names)
+    table, layout = lay_out(probs, "probs", class_axis, mask)
+    layout.require_rows()
     names = choose_metrics(metrics, max(table.shape[1], 2))
-    batch = check_batch(table, labels, weights, class_names, names)
+    labels, weights = layout.rows(labels, "labels"), layout.weights(weights)
+    with layout.naming_positions():
+        batch = check_batch(as_floats(table, "probs"), labels, weights, class_names, names)
+    transition = matrix_in_class_order(transition, class_names)
     matrices = [] if transition is None else matrices_of(transition, max(table.shape[1], 2))
     return _estimate(batch, names, num_bins, matrices, num_resamples, level, seed)
 
@@ -74,6 +86,7 @@ def evaluate_top(
     transition: ArrayLike | Calibrator | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
+    mask: ArrayLike | None = None,
     num_bins: int = NUM_BINS,
     metrics: Sequence[str] | None = None,
     num_resamples: int | None = None,
@@ -85,7 +98,7 @@ def evaluate_top(
     Args:
         classes: The predicted class of each row: an index, or one of `class_names`.
         confidence: The probability that it is right. It may be below 1 / K.
-        labels: The class of each row.
+        labels: The class of each row. With extra axes, all three have the same shape.
 
     Returns:
         The metrics of `evaluate` that read only the top label.
@@ -95,7 +108,15 @@ def evaluate_top(
         0.4
     """
     names = choose_metrics(metrics, None)
-    batch = check_top_batch(classes, confidence, labels, weights, class_names)
+    confidence, classes = as_floats(confidence, "confidence"), as_array(classes, "classes")
+    has_extra_axes = confidence.shape[1:] not in ((), (1,)) and classes.shape == confidence.shape
+    layout = Layout("confidence", confidence.shape, "none" if has_extra_axes else None).masked(mask)
+    layout.require_rows()
+    given = {"classes": classes, "confidence": confidence, "labels": labels}
+    columns = {name: layout.rows(values, name) for name, values in given.items()}
+    with layout.naming_positions():
+        batch = check_top_batch(**columns, weights=layout.weights(weights), class_names=class_names)
+    transition = matrix_in_class_order(transition, class_names)
     matrices = [] if transition is None else matrices_of(transition, None)
     return _estimate(batch, names, num_bins, matrices, num_resamples, level, seed)
 

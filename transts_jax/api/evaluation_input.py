@@ -99,7 +99,7 @@ def check_batch(
 
 def _refuse_negative(values: Any, name: str, ignored: NDArray[np.bool_]) -> None:
     """Spares the caller a message about a number of classes that was never given."""
-    array = np.asarray(values)
+    array = checks.as_array(values, name)
     if array.dtype.kind in "if" and array.size == len(ignored):
         array = array.reshape(-1)
         if (negative := (array < 0) & ~ignored).any():

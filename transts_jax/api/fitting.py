@@ -18,13 +18,22 @@ from transts_jax.api.storage import to_plain
 from transts_jax.api.whole import WholeScores
 from transts_jax.calibrators import METHODS
 from transts_jax.calibrators.auto import AUTO
-from transts_jax.scores.checks import Floats, as_score_table, check_num_rows, check_transition
+from transts_jax.scores.checks import (
+    Floats,
+    NumberedClasses,
+    as_score_table,
+    check_class_names,
+    check_num_rows,
+    check_transition,
+)
+from transts_jax.scores.columns import in_class_order, matrix_in_class_order, with_class_names
 from transts_jax.scores.conversion import (
     Kind,
     Rows,
     check_rows,
     pick_kind,
 )
+from transts_jax.scores.layout import ClassAxis, lay_out
 from transts_jax.transition import ESTIMATORS
 
 
@@ -45,6 +54,8 @@ def fit(
     estimator_logits: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
+    class_axis: ClassAxis = None,
+    mask: ArrayLike | None = None,
     identity_mix: float | None = None,
     **options: Any,
 ) -> Calibrator:
@@ -64,7 +75,11 @@ def fit(
         estimator_logits: Logits on the same rows from the network to estimate the matrix with.
             By default the classifier's own scores are used.
         weights: One for each row. A weight of 0 drops the row.
-        class_names: One for each class, in the order of the columns.
+        class_names: One for each class, in the order of the columns. A frame's columns are
+            matched to them by name, or else supply them.
+        class_axis: For scores with extra axes, such as pixels or tokens: the axis of the classes,
+            or "none" if every entry is a binary score. Labels have the other axes.
+        mask: True where a position counts. The others may hold anything, such as an ignore label.
         identity_mix: A share from 0 to 1 of the identity to mix into an ill-conditioned matrix.
         **options: Those of the method, such as `bounds` or `top_label`, and those of the
             estimator, such as `percentile` or `embeddings`.
@@ -75,9 +90,52 @@ def fit(
     Warns:
         CalibrationWarning: When there is a reason to doubt the fit.
     """
-    chosen = METHODS[method]
     kind, values = pick_kind(logits, probs)
-    table = as_score_table(values, kind, convert=False)
+    values, class_names = with_class_names(values, kind, class_names)
+    table, layout = lay_out(values, kind, class_axis, mask)
+    layout.require_rows()
+    names = check_class_names(class_names, max(table.shape[1], 2))
+    estimator_logits = in_class_order(estimator_logits, "estimator_logits", names)
+    if "embeddings" in options:
+        options["embeddings"] = layout.rows(options["embeddings"], "embeddings")
+    with layout.naming_positions():
+        calibrator = _fit_table(
+            table,
+            kind,
+            layout.rows(labels, "labels"),
+            method=method,
+            transition=matrix_in_class_order(transition, names),
+            noise_rate=noise_rate,
+            verified_labels=layout.rows(verified_labels, "verified_labels"),
+            estimator_logits=layout.table(estimator_logits, "estimator_logits"),
+            weights=layout.weights(weights),
+            class_names=names,
+            identity_mix=identity_mix,
+            options=options,
+        )
+    if isinstance(names, NumberedClasses):
+        # The file holds names as text, and `infer_classes` must read labels as this fit did.
+        calibrator.diagnostics["numbered_classes"] = True
+    doubts.warn(calibrator.diagnostics["warnings"])
+    return calibrator
+
+
+def _fit_table(
+    table: Floats,
+    kind: Kind,
+    labels: Any,
+    *,
+    method: str,
+    transition: Any,
+    noise_rate: float | None,
+    verified_labels: Any,
+    estimator_logits: Any,
+    weights: Any,
+    class_names: Sequence[str] | None,
+    identity_mix: float | None,
+    options: dict[str, Any],
+) -> Calibrator:
+    chosen = METHODS[method]
     if chosen is AUTO:
         evidence = check_evidence(table, kind, labels, verified_labels, weights, class_names)
         rows = evidence.rows
@@ -125,7 +183,6 @@ def fit(
         calibrator.diagnostics["warnings"] += doubts.about_transition(
             matrix, support, rows.class_names
         )
-    doubts.warn(calibrator.diagnostics["warnings"])
     return calibrator
 
 

@@ -11,6 +11,7 @@ from transts_jax.scores.checks import Floats
 
 # With its working copies, a block of this many scores stays in a CPU's cache.
 SCORES_PER_BLOCK = 2**19
+_SCORES_CHEAP_TO_PAD = 2**15
 
 
 def rows_per_block(num_columns: int) -> int:
@@ -46,6 +47,19 @@ def read_blocks(
 
 def _renumber(message: str, rows: Any) -> str:
     return re.sub(r"\brow (\d+)", lambda found: f"row {rows[int(found[1])]}", message)
+
+
+def padded_height(num_rows: int, num_columns: int, least: int) -> int:
+    """Rounds a number of rows up to one of a few sizes, since each size is compiled anew.
+
+    A small table doubles at most, and a large one grows by an eighth at most.
+    """
+    if num_rows <= least:
+        return least
+    step = 1 << (num_rows - 1).bit_length()
+    if num_rows * num_columns > _SCORES_CHEAP_TO_PAD:
+        step = max(step // 16, 1)
+    return -(-num_rows // step) * step
 
 
 def pad_block(block: NDArray[Any], height: int) -> NDArray[Any]:

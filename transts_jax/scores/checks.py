@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.scores.foreign import from_foreign
+
 Floats = NDArray[np.floating]
 Ints = NDArray[np.int32]
 
@@ -17,6 +19,11 @@ Ints = NDArray[np.int32]
 _MATRIX_SUM_TOLERANCE = 5e-3
 # Wide enough for bfloat16 and for probabilities rounded to a few digits.
 _PROBS_SUM_TOLERANCE = 2e-2
+_MOST_NAMES_SHOWN = 5
+_EXTRA_AXES_HINT = (
+    " For extra axes, say which one holds the classes with class_axis=, or pass class_axis='none' "
+    "if every entry is a binary score."
+)
 
 
 class NumberedClasses(tuple[str, ...]):
@@ -29,13 +36,13 @@ def first_bad_row(bad: NDArray[np.bool_]) -> int:
 
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
-    """Returns any array or nested list as a NumPy array, without a copy if it can."""
+    """Returns any array, tensor, frame or list as a NumPy array, without a copy if it can."""
     if values is None:
         raise TypeError(f"{name} is required.")
     if not getattr(values, "is_fully_addressable", True) and not values.is_fully_replicated:
         raise TypeError(f"{name} is sharded over several hosts. Use transts_jax.functional.")
     try:
-        return np.asarray(values)
+        return np.asarray(from_foreign(values))
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular: its rows differ in length.") from error
 
@@ -81,9 +88,10 @@ def as_score_table(values: Any, name: str, *, convert: bool = True) -> Floats:
     if convert or table.dtype.kind != "f":
         table = as_floats(table, name)
     if table.ndim not in (1, 2):
+        hint = _EXTRA_AXES_HINT if table.ndim and name in ("logits", "probs") else ""
         raise ValueError(
             f"{name} must have shape (rows, classes), or (rows,) for one binary score, "
-            f"not {table.shape}."
+            f"not {table.shape}.{hint}"
         )
     if table.size == 0:
         raise ValueError(f"{name} is empty: its shape is {table.shape}.")
@@ -200,8 +208,11 @@ def _indices_of_names(
     indices = np.where(ignored, 0, [index_of.get(label, -1) for label in labels.tolist()])
     if (indices < 0).any():
         row = first_bad_row(indices < 0)
+        shown = ", ".join(map(repr, class_names[:_MOST_NAMES_SHOWN]))
         raise ValueError(
-            f"{name} has {str(labels[row])!r} in row {row}, which is not in class_names."
+            f"{name} has {str(labels[row])!r} in row {row}, which is not in class_names. Those, or "
+            f"else a frame's columns, name the classes: {shown}"
+            + (", ..." if len(class_names) > _MOST_NAMES_SHOWN else ".")
         )
     return indices.astype(np.int32)
 
@@ -236,13 +247,17 @@ def check_transition(values: Any, num_classes: int, name: str = "transition") ->
     return (matrix / matrix.sum(axis=1, keepdims=True, dtype=np.float64)).astype(np.float32)
 
 
+def _as_list(values: Any) -> list[Any]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
 def check_class_names(values: Iterable[Any] | None, num_classes: int) -> tuple[str, ...] | None:
     """Returns one distinct name for each class."""
     if values is None:
         return None
     if isinstance(values, str | set | frozenset):
         raise TypeError("class_names must be a list of names, in the order of the columns.")
-    given = values if isinstance(values, NumberedClasses) else list(values)
+    given = values if isinstance(values, NumberedClasses) else _as_list(values)
     names = tuple(value.decode() if isinstance(value, bytes) else str(value) for value in given)
     numeric = all(isinstance(x, numbers.Real) and not isinstance(x, bool) for x in given)
     if numeric or isinstance(values, NumberedClasses):

@@ -85,6 +85,7 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
             result[name] = checks.check_transition(value, num_classes, name)
         if split not in _SPLITS or content == "noisy":
             continue
+        value = checks.as_array(value, name)
         other, num_rows = first_of_split.setdefault(split, (name, len(np.atleast_1d(value))))
         if content == "labels":
             value = checks.check_labels(

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
         propose_checks,
     )
     from transts_jax.core.problems import CalibrationWarning
+    from transts_jax.integrations.classifier import NoisyCalibratedClassifier
+    from transts_jax.integrations.onnx_export import export_onnx
     from transts_jax.scores import Scores, load_scores
     from transts_jax.sweeps import SweepResult, sweep
 
@@ -28,11 +30,13 @@ __all__ = [
     "CalibrationWarning",
     "Calibrator",
     "MetricAccumulator",
+    "NoisyCalibratedClassifier",
     "Scores",
     "SweepResult",
     "estimate_transition",
     "evaluate",
     "evaluate_top",
+    "export_onnx",
     "fit",
     "infer_classes",
     "load",
@@ -44,8 +48,10 @@ __all__ = [
 
 _HOME_IF_NOT_API = {
     "CalibrationWarning": "core.problems",
+    "NoisyCalibratedClassifier": "integrations.classifier",
     "Scores": "scores",
     "SweepResult": "sweeps",
+    "export_onnx": "integrations.onnx_export",
     "load_scores": "scores",
     "sweep": "sweeps",
 }

@@ -1,5 +1,9 @@
 """Faults that users of other libraries reported. tests/metrics has those of the metrics."""
 
+import pickle
+import tracemalloc
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -7,6 +11,8 @@ from scipy import special
 
 import transts_jax as tj
 from tests import reference
+from tests.processes import PROJECT, python
+from transts_jax.scores import blocks
 
 CASE = reference.plant(600, 4, spread=2.0)
 PROBS = special.softmax(CASE.logits.astype(float), axis=1)
@@ -159,3 +165,73 @@ def test_a_class_with_no_confident_agreement_gets_a_valid_row():
 def test_predictions_passed_as_labels_get_a_warning():
     with pytest.warns(tj.CalibrationWarning, match="Every label equals the top prediction"):
         tj.fit(CASE.logits, PROBS.argmax(axis=1), method="histogram")
+
+
+# https://github.com/gpleiss/temperature_scaling/issues/23
+@pytest.mark.parametrize(("shape", "class_axis"), [((6, 1, 10, 10), 1), ((6, 10, 10), "none")])
+def test_binary_masks_are_calibrated_pixel_by_pixel(shape, class_axis):
+    case = reference.plant(600, 2, spread=1.0)
+    score, mask = np.diff(case.logits).reshape(shape), np.arange(600).reshape(shape) >= 100
+    labels = np.where(mask, case.clean_labels.reshape(shape), 255)
+    calibrator = tj.fit(score, labels, method="temperature", class_axis=class_axis, mask=mask)
+    expected = reference.best_temperature(case.logits[100:], case.clean_labels[100:])
+    assert calibrator.temperature == pytest.approx(expected, rel=1e-3)
+    probs = calibrator.predict_proba(score, class_axis=class_axis)
+    np.testing.assert_allclose(probs, special.expit(score / expected), atol=1e-3)
+    found = tj.evaluate(probs, labels, class_axis=class_axis, mask=mask, metrics=["ece"])
+    both = np.c_[1 - probs[mask], probs[mask]]
+    assert found["ece"] == pytest.approx(reference.metrics(both, labels[mask])["ece"], abs=1e-5)
+
+
+# https://github.com/EFS-OpenSource/calibration-framework/issues/9
+@pytest.mark.parametrize("method", tj.methods())
+def test_a_calibrator_of_any_method_pickles(method):
+    calibrator = tj.load(PROJECT / f"tests/stored/calibrators_v1/{method}.json")
+    restored = pickle.loads(pickle.dumps(calibrator))
+    assert restored.diagnostics == calibrator.diagnostics
+    logits = CASE.logits[:, : calibrator.num_classes]
+    np.testing.assert_equal(restored.predict_top(logits), calibrator.predict_top(logits))
+
+
+# https://github.com/EFS-OpenSource/calibration-framework/issues/53
+def test_calibration_works_where_the_other_libraries_cannot_be_imported():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["matplotlib", "pandas", "sklearn", "onnx"]))
+import transts_jax as tj
+logits, labels = [[0, 2]] * 4, [1, 1, 1, 0]
+probs = tj.fit(logits, labels, method="temperature").predict_proba(logits)
+print(round(float(probs[0, 1]), 2), callable(tj.export_onnx))
+"""
+    assert python("-c", code).stdout.split() == ["0.75", "True"]
+
+
+# https://github.com/cleanlab/cleanlab/issues/53
+@quiet
+def test_a_large_table_is_never_copied_whole(monkeypatch):
+    monkeypatch.setattr(blocks, "SCORES_PER_BLOCK", 2**16)
+    logits = np.random.default_rng(0).standard_normal((25_000, 200), np.float32)
+    labels = np.arange(25_000) % 200
+    logits[np.arange(25_000), labels] += 3
+
+    def fit_and_predict():
+        calibrator = tj.fit(logits, labels, method="temperature", transition=np.eye(200))
+        return calibrator.predict_top(logits)[0]
+
+    # The first run compiles, which takes memory of its own.
+    fit_and_predict()
+    tracemalloc.start()
+    try:
+        classes, peak = fit_and_predict(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_array_equal(classes, logits.argmax(axis=1))
+    assert peak < logits.nbytes / 4
+
+
+# https://github.com/cleanlab/cleanlab/issues/53
+def test_a_fit_on_the_device_holds_no_matrix_for_each_row():
+    logits, labels = jax.ShapeDtypeStruct((200_000, 5000), "f4"), jnp.zeros(200_000, int)
+    transition = jax.ShapeDtypeStruct((5000, 5000), "f4")
+    program = tj.functional.fit_temperature.lower(logits, labels, transition).compile()
+    assert program.memory_analysis().temp_size_in_bytes < 10 * 4 * logits.size

@@ -1,0 +1,1 @@
+"""Calibration in other ecosystems: a scikit-learn estimator, and export to ONNX."""

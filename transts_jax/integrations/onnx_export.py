@@ -1,0 +1,50 @@
+"""Exporting a calibrator to ONNX, to serve it without JAX."""
+
+import json
+
+from transts_jax.api import Calibrator
+from transts_jax.calibrators import METHODS
+from transts_jax.core.files import PathLike, replace_atomically
+
+
+def export_onnx(calibrator: Calibrator, path: PathLike, *, binary_score: bool = False) -> None:
+    """Writes `calibrator.predict_proba` as an ONNX model, atomically.
+
+    The input is named as the calibrator's kind, "logits" or "probs", and the output is
+    "calibrated_probs". Both are float32 of shape (batch, K). The model checks no values. Its
+    metadata holds `method`, `kind` and `class_names`, the last as JSON.
+
+    Args:
+        calibrator: Of `auto`, a method with one temperature, `cts`, `ets`, `vector`, `matrix` or
+            `dirichlet`.
+        path: The file to write.
+        binary_score: For two classes: take class 1's score alone, with shape (batch, 1).
+    """
+    # These need the extra, which listing the package's names must not.
+    from transts_jax.integrations import onnx_graph, onnx_maps
+
+    if not isinstance(calibrator, Calibrator):
+        raise TypeError(
+            f"calibrator must be what fit or load returns, not {type(calibrator).__name__}."
+        )
+    method, num_classes = METHODS[calibrator.method], calibrator.num_classes
+    if method.apply not in onnx_maps.MAPS:
+        choices = ", ".join(name for name in METHODS if METHODS[name].apply in onnx_maps.MAPS)
+        raise ValueError(f"The method {calibrator.method!r} has no ONNX form. These do: {choices}.")
+    if binary_score and num_classes != 2:
+        raise ValueError(f"binary_score needs 2 classes, but the calibrator has {num_classes}.")
+
+    graph = onnx_graph.Graph(calibrator.kind, 1 if binary_score else num_classes)
+    zero_gap = float(calibrator.params["zero_gap"]) if "zero_gap" in calibrator.params else None
+    logits = onnx_maps.to_logits(graph.input, calibrator.kind, binary_score, zero_gap)
+    probs = onnx_maps.MAPS[method.apply](calibrator.params, logits, num_classes)
+    if method.keeps_top_class:
+        probs = onnx_maps.keep_top_class(probs, logits, num_classes)
+    metadata = {
+        "method": calibrator.method,
+        "kind": calibrator.kind,
+        "class_names": json.dumps(calibrator.class_names, ensure_ascii=False),
+    }
+    model = graph.to_bytes(probs, "calibrated_probs", num_classes, metadata)
+    with replace_atomically(path) as file:
+        file.write(model)

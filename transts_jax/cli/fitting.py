@@ -16,6 +16,7 @@ from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import CalibrationWarning
 from transts_jax.core.progress import say
 from transts_jax.tables.calibrator_columns import RECORD
+from transts_jax.tables.names import listed
 
 _SUSPECTS_SHOWN = 5
 _SCORES_WORTH_A_WORD = 1_000_000
@@ -74,10 +75,8 @@ def _fit(arguments: argparse.Namespace, table: LabelledScores) -> Calibrator:
         **_noise_for_method(arguments, table),
     }
     options = {"percentile": arguments.percentile, **dict(arguments.option)}
-    if (
-        reserved := options.keys() & set(options_of(fit)) - {"identity_mix"}
-        | options.keys() & keywords
-    ):
+    arrays = {"logits", "labels", *options_of(fit), *keywords} - {"identity_mix"}
+    if reserved := arrays.intersection(options):
         raise ValueError(f"{reserved.pop()} is not for --option. See transts fit --help.")
     try:
         with warnings.catch_warnings():
@@ -114,10 +113,10 @@ def _in_words(
     table: LabelledScores,
     suspects: list[dict[str, Any]],
 ) -> Iterator[str]:
-    found = calibrator.diagnostics
-    fitted = (
-        f"Fitted {calibrator.method} on {found['num_rows']:,} rows of {table.num_classes:,} classes"
-    )
+    found, classes = calibrator.diagnostics, f"{table.num_classes:,} classes"
+    if table.class_names:
+        classes += f" ({listed(table.class_names)})"
+    fitted = f"Fitted {calibrator.method} on {found['num_rows']:,} rows of {classes}"
     temperature = calibrator.temperature
     yield fitted + ("." if temperature is None else f": temperature {temperature:.3g}.")
     if "summary" in found:
@@ -130,8 +129,9 @@ def _in_words(
     if suspects:
         yield "The labels most likely to be wrong:"
     for suspect in suspects[:_SUSPECTS_SHOWN]:
+        chance = "over 99%" if suspect["chance_wrong"] > 0.99 else f"{suspect['chance_wrong']:.0%}"
         yield (
             f"  {suspect['row']}: labelled {suspect['label']}, probably {suspect['likely_class']} "
-            f"({suspect['chance_wrong']:.0%} likely to be wrong)"
+            f"({chance} likely to be wrong)"
         )
     yield f"Wrote {arguments.out}."

@@ -20,13 +20,13 @@ __all__ = ["LabelledScores", "layout_of", "noise_options", "read_labelled"]
 
 def layout_of(arguments: argparse.Namespace) -> Layout:
     """Collects the flags that describe the table."""
-    given = {
+    given: dict[str, Any] = {
         field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(Layout)
     }
     # As in a CSV, quotes protect a comma within a name.
     given["classes"] = [name.strip() for name in next(csv.reader([given["classes"] or ""]), [])]
-    lists: dict[str, Any] = {x: tuple(given[x] or ()) for x in ("label", "scores", "classes")}
-    return Layout(**given | lists)
+    given |= {name: tuple(given[name] or ()) for name in ("label", "scores", "classes")}
+    return Layout(**given)
 
 
 def read_labelled(

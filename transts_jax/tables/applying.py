@@ -1,10 +1,10 @@
 """Replacing a table's scores with calibrated probabilities, a batch at a time."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from transts_jax.api import Calibrator
@@ -76,20 +76,20 @@ def apply_to_table(
         kept = _passed_through(table, replaced, [field.name for field in added], suffix)
         split = sum(column < min(replaced) for column in kept)
         fields = [pa.field(name, table.types[column]) for column, name in kept.items()]
-        num_rows = 0
+        num_rows, batches = 0, table.with_progress("Calibrating")
 
         def calibrated() -> Iterator[list[Column]]:
             nonlocal num_rows
-            height = 0
-            for batch in table.with_progress("Calibrating"):
+            for batch in batches:
                 scores, where = read(batch)
                 scores = matched.oriented(probabilities.checked(scores, kind, percent, where), kind)
-                height, num_rows = max(height, len(scores)), num_rows + len(scores)
-                new = _predict(calibrator, scores, kind, height, named if top_only else None)
+                num_rows += len(scores)
+                new = _predict(calibrator, scores, kind, named if top_only else None)
                 old = [batch.columns[column] for column in kept]
                 yield [*old[:split], *new, *old[split:]]
 
-        with replace_atomically(target) as file:
+        # Closing the batches takes the progress bar down before an error is printed.
+        with replace_atomically(target) as file, contextlib.closing(batches):
             schema = pa.schema([*fields[:split], *added, *fields[split:]])
             WRITERS[suffix](file, schema, calibrated())
     return Applied(num_rows, [field.name for field in added], table.notes)
@@ -110,15 +110,13 @@ def _check_target_can_hold(table: Table, suffix: str) -> None:
 
 
 def _predict(
-    calibrator: Calibrator, scores: Floats, kind: Kind, height: int, classes: pa.Array | None
+    calibrator: Calibrator, scores: Floats, kind: Kind, classes: pa.Array | None
 ) -> list[Column]:
-    count = len(scores)
-    # Batches of one height share one compiled program.
-    padded = {kind: np.pad(scores, [(0, height - count), (0, 0)], mode="edge")}
+    given: dict[str, Any] = {kind: scores}
     if classes is None:
-        return [pa.array(x) for x in calibrator.predict_proba(**padded)[:count].T.astype("f4", "C")]
-    top, confidence = calibrator.predict_top(**padded)
-    return [classes.take(top[:count]), pa.array(confidence[:count], pa.float32())]
+        return [pa.array(x) for x in calibrator.predict_proba(**given).T.astype("f4", "C")]
+    top, confidence = calibrator.predict_top(**given)
+    return [classes.take(top), pa.array(confidence, pa.float32())]
 
 
 def _passed_through(

@@ -1,7 +1,6 @@
 """Reading NumPy's files. An array of two axes is one column, with a list in each cell."""
 
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from transts_jax.scores.file import FORMAT_VERSION
 from transts_jax.tables import limits
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import as_integer, listed
-from transts_jax.tables.table import Batch, Table, rows_per_batch
+from transts_jax.tables.table import Batch, Table, refusing_damage, rows_per_batch
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -31,10 +30,8 @@ def open_npy(path: Path, layout: Layout) -> Table:
 
     # Mapping the file anew for each batch lets go of the pages that were read.
     def arrays() -> Arrays:
-        try:
+        with refusing_damage(_UNREADABLE):
             array = np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, EOFError) as error:
-            raise ValueError(_UNREADABLE) from error
         if array.ndim not in (1, 2):
             raise ValueError(f"Its shape is {array.shape}, not (rows, classes) or (rows,).")
         if array.dtype.names:
@@ -50,24 +47,17 @@ def open_npy(path: Path, layout: Layout) -> Table:
 
 def open_npz(path: Path, layout: Layout) -> Table:
     """The columns are the arrays that are as long as the one named, and of the same split."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    except zipfile.BadZipFile as error:
-        raise ValueError(_UNREADABLE) from error
-    limits.check_limit(size, 4 * limits.MOST_VALUES, "bytes unpacked", "Save it as .npy.")
-    with np.load(path, allow_pickle=False) as archive:
-        stored = archive.files
-        named = [name for name in layout.mentioned if name in stored]
-        if layout.label and not named and "*" not in layout.label[0] and "." not in layout.label[0]:
-            raise ValueError(f"It has no array {layout.label[0]!r}, only {listed(stored)}.")
-        splits = [x for name in named or stored for x in _SPLITS if name.startswith(x)]
-        others = tuple(set(_SPLITS) - {min(splits, key=_SPLITS.index)}) if splits else ()
-        try:
-            arrays = {x: np.asarray(archive[x]) for x in stored if not x.startswith(others)}
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(_UNREADABLE) from error
-    is_scores_file = {"val_logits", "test_logits"} <= set(stored)
+    with refusing_damage(_UNREADABLE), zipfile.ZipFile(path) as archive:
+        sizes = {x.filename.removesuffix(".npy"): x.file_size for x in archive.infolist()}
+    limits.check_limit(sum(sizes.values()), 4 * limits.MOST_VALUES, "bytes", "Save it as .npy.")
+    named = [name for name in layout.mentioned if name in sizes]
+    if layout.label and not named and layout.label[0].isidentifier():
+        raise ValueError(f"It has no array {layout.label[0]!r}, only {listed(sizes)}.")
+    split = next((x for x in _SPLITS if any(name.startswith(x) for name in named or sizes)), None)
+    others = tuple(set(_SPLITS) - {split}) if split else ()
+    with refusing_damage(_UNREADABLE), np.load(path, allow_pickle=False) as stored:
+        arrays = {name: np.asarray(stored[name]) for name in sizes if not name.startswith(others)}
+    is_scores_file = {"val_logits", "test_logits"} <= set(sizes)
     if is_scores_file and arrays.get("format_version", 0) > FORMAT_VERSION:
         raise ValueError("Its format_version is newer than this release. Upgrade transts-jax.")
     class_names = np.ravel(arrays.pop("class_names", ())).astype(str).tolist()
@@ -84,7 +74,7 @@ def open_npz(path: Path, layout: Layout) -> Table:
         raise ValueError(f"{named[0]!r} has {length:,} rows, unlike {listed(skipped)}.")
     notes = [f"Skipped {listed(skipped)}, which do not have {length:,} rows."] if skipped else []
     if others:
-        notes.append(f"Read the {min(splits, key=_SPLITS.index)}* arrays.")
+        notes.append(f"Read the {split}* arrays.")
     return _table(
         lambda: {name: array for name, array in arrays.items() if len(array) == length},
         class_names=tuple(class_names),

@@ -6,12 +6,12 @@ from transts_jax.api import Calibrator
 from transts_jax.scores.checks import Floats
 from transts_jax.tables.families import splits
 from transts_jax.tables.layout import Layout
-from transts_jax.tables.matching import choose_scores, match_classes
-from transts_jax.tables.names import NameIndex, listed
+from transts_jax.tables.matching import Matcher
+from transts_jax.tables.names import NameIndex, fold, listed
 from transts_jax.tables.score_columns import Candidates
 from transts_jax.tables.table import Table
 
-# The entry of `diagnostics` in which `transts fit` records `score_columns` and `percent`.
+# The entry of `diagnostics` in which `transts fit` records how it read its table.
 RECORD = "table"
 
 
@@ -63,14 +63,15 @@ def match_calibrator(
     usable = len(same) == len(fitted_on) > 0 and kind == calibrator.kind and not candidates.certain
     if usable and len(same) == 1 and layout.positive is None:
         return Matched(same, classes)
-    # Columns such as `logit_0` that --classes named at the fit are known by the record alone.
-    if usable and len(same) == count and not all(map(_stem_among, fitted_on, classes)):
+    # What flags settled at the fit need not be said again.
+    if usable and len(same) == count and recorded(calibrator, "by_flags"):
         return Matched(same, classes)
+    matcher = Matcher(candidates, sample, kind)
     nameless = candidates.in_list and candidates.names[0] == "0"
-    if not nameless and (family := match_classes(candidates, sample, kind, classes)):
+    if not nameless and (family := matcher.by_classes(classes)):
         return Matched(family.members, classes)
 
-    family = choose_scores(candidates, sample, kind, {})
+    family = matcher.by_labels({})
     names = [candidates.names[member] for member in family.members]
     if len(names) == 1 and count == 2:
         if len(fitted_on) == 2 and not candidates.certain:
@@ -100,14 +101,21 @@ def _checked_count(names: list[str], count: int) -> list[str]:
     return names
 
 
-def _stem_among(column: str, *classes: str) -> bool:
-    index = NameIndex(classes)
-    return any(index.matches(stem) for _, stem in splits(column))
+def _is_named_for(column: str, name: str) -> bool:
+    return any(fold(stem) == fold(name) for _, stem in splits(column))
 
 
 def _is_flipped(column: str, classes: list[str], layout: Layout) -> bool:
     if layout.positive is None:
-        return _stem_among(column, classes[0]) and not _stem_among(column, classes[1])
+        flipped = _is_named_for(column, classes[0]) and not _is_named_for(column, classes[1])
+        if not flipped or classes[0] != "0":
+            return flipped
+        # A bare 0 is what pandas and this reader call a column that has no name.
+        if column.strip() == "0":
+            return False
+        raise ValueError(
+            f"{column!r} could be the score of class 0 or 1. Say which with --positive."
+        )
     if (positive := NameIndex(classes).find(layout.positive)) is None:
         raise ValueError(f"--positive must be one of {listed(classes)}.")
     return positive == 0

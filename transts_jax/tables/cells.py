@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from transts_jax.tables.table import Column
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
-_SPACE = r"[\s\x{a0}\x{202f}\x{200b}]"
 _TYPES: dict[frozenset[type], pa.DataType] = {
     frozenset({bool}): pa.bool_(),
     frozenset({int}): pa.int64(),
@@ -93,11 +92,13 @@ def as_numbers(column: Column) -> NDArray[np.float64]:
 
 
 def _spelled_numbers(text: pa.Array) -> NDArray[np.float64]:
-    text = pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-")
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-")
+    text = pc.replace_substring(text, ",", ".")
     text = pc.utf8_ltrim(pc.utf8_trim_whitespace(text), "'")
     percent = pc.ends_with(text, "%").fill_null(False).to_numpy(zero_copy_only=False)
     if percent.any():
-        text = pc.replace_substring_regex(text, f"{_SPACE}*%$", "")
+        text = pc.replace_substring_regex(text, " *%$", "")
     valid = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, None)
     return valid.cast(pa.float64()).to_numpy(zero_copy_only=False) / np.where(percent, 100, 1)
 

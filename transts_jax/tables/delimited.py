@@ -6,7 +6,7 @@ import io
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +21,14 @@ from transts_jax.tables.layout import Layout
 from transts_jax.tables.table import Batch, Table, rows_per_batch
 
 _MOST_CHARACTERS_PER_BATCH = 2**24
+_SKIPPED = "Skipped lines of text that are not rows"
 
 
 class _Dialect(NamedTuple):
     delimiter: str
     padded: bool
 
-    def reader(self, lines: Iterable[str]) -> "csv._reader":
+    def reader(self, lines: Iterable[str]) -> Any:
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.padded)
 
 
@@ -74,7 +75,7 @@ def open_delimited(path: Path, layout: Layout) -> Table:
     csv.field_size_limit(limits.MOST_LINE_LENGTH)
     with path.open(encoding=encoding, newline="") as file:
         sample = take_lines(read_lines(file), ROWS_TO_LOOK_AT + (layout.header_line or 0))
-    if any("\0" in line for line in sample):
+    if "".join(sample).count("\0") > len(sample):
         raise ValueError("It is not text. Check that its extension is that of its format.")
     dialect = _find_dialect(sample)
     reader = dialect.reader(sample)
@@ -171,17 +172,17 @@ def _parse_any(
             raise ValueError(f"Line {place} cannot be read: {error}.") from error
         if ended:
             raise ValueError(f"A quote in line {place} is never closed. Is the file cut short?")
-        if len(row) == 1 < width and _is_remark(row[0]):
-            notes[:] = dict.fromkeys(
-                [*notes, "Lines of text between or below the rows were skipped."]
-            )
+        unfinished = chunk[start][-1] not in "\r\n"
+        if len(row) == 1 < width and _is_remark(row[0], unfinished):
+            if not any(note.startswith(_SKIPPED) for note in notes):
+                notes.append(f"{_SKIPPED} (the first is line {place}).")
             continue
         if any(cell.strip() for cell in row[width:]):
             raise ValueError(
                 f"Line {place} has {len(row)} cells but the header has {width}. Text with "
                 f"{dialect.delimiter!r} in it needs quotes."
             )
-        if len(row) < width and chunk[start].strip("\x1a ") and chunk[start][-1] not in "\r\n":
+        if len(row) < width and unfinished and chunk[start].strip():
             raise ValueError(f"It is cut short: line {place} has {len(row)} of {width} cells.")
         rows.append(row[:width] + [""] * (width - len(row)))
         places.append(place)
@@ -189,8 +190,10 @@ def _parse_any(
     return Batch(columns, np.array(places, np.int64)), reader.line_num
 
 
-def _is_remark(cell: str) -> bool:
-    return cell.startswith(("#", "\x1a")) or len(cell.split()) > 1
+def _is_remark(cell: str, unfinished: bool) -> bool:
+    """Whether a line of one cell is a comment or a footer, and not a row that lost its end."""
+    words = [word for word in cell.split() if not is_number(word)]
+    return cell.startswith(("#", "```", "\x1a")) or (len(words) > 1 and not unfinished)
 
 
 def _data_rows(batch: Batch, names: list[str]) -> Batch:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 from transts_jax.tables.names import as_integer, words
 
-KIND_WORDS = {
+_KIND_WORDS = {
     "logits": {"logit", "logits", "logprob", "logprobs", "logp", "log", "margin"},
     "probs": {"p", "pr", "prob", "probs", "proba", "probability", "probabilities", "softmax"},
 }
-SCORE_WORDS = set().union(
-    *KIND_WORDS.values(), {"score", "scores", "pred", "preds", "prediction", "predictions"}
+_SCORE_WORDS = set().union(
+    *_KIND_WORDS.values(), {"score", "scores", "pred", "preds", "prediction", "predictions"}
 ) | {"output", "outputs", "class", "conf", "confidence"}
 _ID = re.compile(
     r"(|.*[ _.-])(id|idx|index|uuid)|unnamed: \d+|__index_level_\d+__|ids|row|file|filename|path|",
     re.IGNORECASE,
 )
-_SEPARATORS = re.compile(r"[\s_.:/=-]+")
+_SEPARATOR = re.compile(r"[\s_.:/=-]")
 
 
 class Family(NamedTuple):
@@ -30,7 +30,10 @@ class Family(NamedTuple):
 
     def keep(self, kept: Sequence[bool]) -> "Family":
         """Returns the family of the marked members."""
-        indices = [index for index, keep in enumerate(kept) if keep]
+        return self.take([index for index, keep in enumerate(kept) if keep])
+
+    def take(self, indices: Sequence[int]) -> "Family":
+        """Returns the family of these members, in this order."""
         members, stems = [self.members[x] for x in indices], [self.stems[x] for x in indices]
         return Family(self.affix, members, stems)
 
@@ -42,7 +45,13 @@ class Family(NamedTuple):
     @property
     def says_scores(self) -> bool:
         """Whether the shared part is a word for scores."""
-        return bool(words(self.affix) & SCORE_WORDS)
+        return says_scores(self.affix)
+
+    @property
+    def preference(self) -> tuple[int, ...]:
+        """Is highest for `prob_*` among `prob*`, `prob_*` and `prob_red_*`."""
+        other_words = words(self.affix) - _SCORE_WORDS
+        return len(self.members), self.numbered, -len(other_words), len(self.affix)
 
 
 def looks_like_id(name: str) -> bool:
@@ -50,10 +59,17 @@ def looks_like_id(name: str) -> bool:
     return _ID.fullmatch(name.strip()) is not None
 
 
+def says_scores(name: str) -> bool:
+    """Whether the name has a word for scores of either kind."""
+    return bool(words(name) & _SCORE_WORDS)
+
+
 def says_kind(name: str, kind: str) -> bool:
     """Whether the name has a word for this kind of score. `log_prob` is one for logits."""
-    is_logits = bool(words(name) & KIND_WORDS["logits"])
-    return is_logits if kind == "logits" else not is_logits and bool(words(name) & KIND_WORDS[kind])
+    is_logits = bool(words(name) & _KIND_WORDS["logits"])
+    return (
+        is_logits if kind == "logits" else not is_logits and bool(words(name) & _KIND_WORDS[kind])
+    )
 
 
 def splits(name: str) -> Iterator[tuple[str, str]]:
@@ -64,12 +80,10 @@ def splits(name: str) -> Iterator[tuple[str, str]]:
         yield f"{bracketed[1]}*{bracketed[3]}", bracketed[2]
     if numbered := re.fullmatch(r"(.*[^\W\d_])(\d+)", name):
         yield f"{numbered[1]}*", numbered[2]
-    for gap in _SEPARATORS.finditer(name):
+    for gap in _SEPARATOR.finditer(name):
         if gap.start() and gap.end() < len(name):
-            # In `logit_-1` the minus belongs to the class.
-            end = gap.end() - (len(gap[0]) > 1 and gap[0][-1] == "-")
-            yield f"{name[:end]}*", name[end:]
-            yield f"*{name[gap.start() :]}", name[: gap.start()]
+            yield f"{name[: gap.end()]}*", name[gap.end() :].strip()
+            yield f"*{name[gap.start() :]}", name[: gap.start()].strip()
 
 
 def find_families(names: Sequence[str]) -> list[Family]:

@@ -17,7 +17,7 @@ from transts_jax.tables.labels import Labels
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import NameIndex, listed, select_columns
 from transts_jax.tables.opening import READERS, open_table
-from transts_jax.tables.score_columns import Candidates, find_candidates
+from transts_jax.tables.score_columns import Candidates, find_candidates, has_fractions
 from transts_jax.tables.table import Batch, Column, Table, naming_file
 
 
@@ -58,13 +58,13 @@ def gather(table: Table, first: Batch, layout: Layout, kind: str) -> Gathered:
     limits.check_fits_in_memory(table.num_rows, len(candidates.names) + len(labelled))
     if "id" not in roles:
         ids = [x for x, name in enumerate(table.names) if looks_like_id(name) and x not in taken]
-        # An index only counts rows, so it does not show which of them are one example.
+        # An index only counts rows, and fractions may be the scores of a class named `file`.
         named = [
             x
             for x in ids
             if table.names[x].strip().casefold().endswith(("id", "file", "filename", "path"))
         ]
-        if named:
+        if named := [x for x in named if not has_fractions(as_numbers(first.columns[x][:100]))]:
             roles["id"] = named[0]
         elif "annotator" in roles:
             raise ValueError("--annotator needs --id, the column that identifies an example.")

@@ -49,12 +49,12 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
             if line.isspace():
                 continue
             try:
-                record = json.loads(line)
+                record = None if line.startswith("[") else json.loads(line)
             except (ValueError, RecursionError) as error:
                 raise ValueError(f"Line {place} is cut short, or is not JSON.") from error
             if not isinstance(record, dict):
                 raise ValueError(
-                    f"Line {place} is not a JSON object. From pandas, save with "
+                    f"Line {place} is not one JSON object. From pandas, save with "
                     "to_json(orient='records', lines=True)."
                 )
             yield place, record

@@ -15,11 +15,11 @@ from transts_jax.scores.votes import MISSING
 from transts_jax.tables import limits, probabilities
 from transts_jax.tables.calibrator_columns import Matched, match_calibrator, recorded
 from transts_jax.tables.crowds import Examples
-from transts_jax.tables.families import looks_like_id
+from transts_jax.tables.families import looks_like_id, splits
 from transts_jax.tables.gathering import Gathered, gather
-from transts_jax.tables.labels import Labels, binary_classes, class_indices
+from transts_jax.tables.labels import Labels, binary_classes, check_direction, class_indices
 from transts_jax.tables.layout import Layout
-from transts_jax.tables.matching import choose_scores
+from transts_jax.tables.matching import Matcher
 from transts_jax.tables.names import NameIndex, listed
 from transts_jax.tables.opening import open_table
 from transts_jax.tables.table import Table, naming_file
@@ -49,7 +49,8 @@ class LabelledScores:
         scores: Shape (N, K), or (N, 1) for the score of class 1 of two.
         kind: "logits" or "probs".
         class_names: None if the classes are numbered from 0.
-        labels: Class indices of shape (N,), or (N, annotators) with -1 where one gave none.
+        labels: Class indices of shape (N,) or (N, annotators), with -1 where there is none. A row
+            without any is kept only if it has a verified label.
         verified_labels: The true class, or -1. None if there is no such column.
         weights: One for each row, or None.
         row_names: Where each row is in the file.
@@ -101,9 +102,10 @@ def _match_labels(
     counts = found.labels.counts()
     if not (everything := found.labels.counts(blanks=True)):
         raise ValueError(f"No row has a label in {listed(found.label_names)}.")
-    columns = NameIndex(candidates.names)
+    # `NA` counts as a label if there is a column for it.
+    columns = NameIndex([stem for name in candidates.names for _, stem in splits(name)])
     counts |= {text: count for text, count in everything.items() if columns.matches(text)}
-    family = choose_scores(candidates, sample, kind, counts | dict.fromkeys(layout.classes, 1))
+    family = Matcher(candidates, sample, kind).by_labels(counts | dict.fromkeys(layout.classes, 1))
     members, count = family.members, max(len(family.members), 2)
     limits.check_num_classes(count)
     given = list(layout.classes or table.class_names)
@@ -152,11 +154,7 @@ def _checked(
     if not kept.any():
         raise ValueError(f"No row has a label in {listed(found.label_names)}.")
     if verified is not None:
-        # One column has no mark for a gap, and the true class is as good a label as any.
-        only_verified = ~kept & (verified != MISSING)
-        if labels.shape[1] == 1:
-            labels = np.where(only_verified[:, None], verified[:, None], labels)
-        kept |= only_verified
+        kept |= verified != MISSING
     if num_unlabelled := int(np.sum(~kept)):
         count = "1 row" if num_unlabelled == 1 else f"{num_unlabelled:,} rows"
         notes.append(f"Left out {count} with no label (the first is {where(rows[~kept][0])}).")
@@ -169,13 +167,15 @@ def _checked(
     percent = probabilities.check_declared_kind(scores, kind, layout.percent, was_percent, where)
     if percent and layout.percent is None:
         notes.append("The scores were read as percentages.")
-    scores = probabilities.checked(scores, kind, percent, where)
+    scores = matched.oriented(probabilities.checked(scores, kind, percent, where), kind)
+    if len(members) == 1 and layout.positive is None:
+        check_direction(scores, labels[kept], matched.classes)
     weights = None if found.weights is None else found.weights[rows]
     if weights is not None and (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
         raise ValueError(f"The weight in {where(first_bad_row(bad))} is not a number from 0 up.")
     numbered = matched.classes == [str(number) for number in range(len(matched.classes))]
     return LabelledScores(
-        scores=matched.oriented(scores, kind),
+        scores=scores,
         kind=kind,
         class_names=None if numbered else tuple(matched.classes),
         labels=labels[kept, 0] if labels.shape[1] == 1 else labels[kept],
@@ -186,7 +186,11 @@ def _checked(
         ),
         num_unlabelled=num_unlabelled,
         notes=notes,
-        record={"score_columns": [] if candidates.in_list else columns, "percent": percent},
+        record={
+            "score_columns": [] if candidates.in_list else columns,
+            "by_flags": bool(layout.scores or layout.classes),
+            "percent": percent,
+        },
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Ints, first_bad_row
+from transts_jax.scores.checks import Floats, Ints, first_bad_row
 from transts_jax.scores.votes import MISSING
 from transts_jax.tables.families import splits
 from transts_jax.tables.layout import Layout
@@ -66,7 +66,9 @@ def binary_classes(
         if (positive := index.find(layout.positive)) is None:
             raise ValueError(f"--positive must be one of {listed(classes)}.")
         return [classes[1 - positive], classes[positive]]
-    named = {found for _, stem in splits(column) if (found := index.find(stem)) is not None}
+    # The only output of a network is often numbered 0, though it is the score of class 1.
+    stems = [stem for _, stem in splits(column) if as_integer(stem) != 0]
+    named = {found for stem in stems if (found := index.find(stem)) is not None}
     if len(named) == 1:
         return classes if named == {1} else classes[::-1]
     for order in (classes, classes[::-1]):
@@ -79,6 +81,18 @@ def binary_classes(
         f"{column!r} could be the score of {classes[0]!r} or of {classes[1]!r}, which the labels "
         f"have from {rows[0]} on. Say which with --positive."
     )
+
+
+def check_direction(scores: Floats, labels: Ints, classes: Sequence[str]) -> None:
+    """Raises if a single score is clearly higher in the rows of the class that it is not for."""
+    from scipy.stats import mannwhitneyu  # Slow to import, and only one column needs it.
+
+    groups = [scores[(labels == index).any(axis=1), 0] for index in (0, 1)]
+    if min(map(len, groups)) and mannwhitneyu(*groups, alternative="greater").pvalue < 1e-3:
+        raise ValueError(
+            f"The score is higher in the rows labelled {classes[0]!r} than in those labelled "
+            f"{classes[1]!r}. Say which class it is for with --positive."
+        )
 
 
 def _two_classes(labels: Labels, column: str, where: Callable[[int], str]) -> list[str]:
@@ -141,7 +155,11 @@ def class_indices(
         return decode(by_name)
 
     def from_base(start: int) -> Ints:
-        return decode(by_name | {text: number - start for text, number in numbers.items()})
+        positions = {text: number - start for text, number in numbers.items()}
+        # A single score of class 0 puts that class second, but its number is still 0.
+        if list(classes) == ["1", "0"]:
+            positions = {text: 1 - position for text, position in positions.items()}
+        return decode(by_name | positions)
 
     lowest, highest = min(numbers, key=numbers.__getitem__), max(numbers, key=numbers.__getitem__)
     if base is None:

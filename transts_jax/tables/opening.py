@@ -15,7 +15,7 @@ from transts_jax.tables.workbook import open_workbook
 READERS: dict[str, Callable[[Path, Layout], Table]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), open_delimited),
     **dict.fromkeys((".parquet", ".pq"), open_parquet),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), open_json_lines),
+    **dict.fromkeys((".jsonl", ".ndjson"), open_json_lines),
     **dict.fromkeys((".xlsx", ".xlsm"), open_workbook),
     ".npy": open_npy,
     ".npz": open_npz,

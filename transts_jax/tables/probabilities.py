@@ -47,7 +47,7 @@ def _is_distribution(probs: Floats) -> NDArray[np.bool_]:
     """Marks the rows whose sum is as near to 1 as the table's number of digits allows."""
     excess = probs.sum(axis=1) - 1
     close = np.abs(excess) <= _CLOSE_TO_ONE
-    if not close.all():
+    if not close.all() and np.abs(probs).max() <= 100:
         for step in (10.0**-digits for digits in range(1, 7)):
             if np.allclose(probs, np.round(probs / step) * step, rtol=2e-7, atol=1e-9):
                 slack = step / 2 + 1e-9
@@ -62,7 +62,7 @@ def sum_to_one(scores: Floats, share: float = 0.9) -> bool:
     """Whether this share of the rows are probabilities or percentages of all the classes."""
     sample = scores[:: max(len(scores) // 1000, 1)]
     sample = sample[~np.isnan(sample).any(axis=1)]
-    if not sample.size or not np.isfinite(sample).all():
+    if not sample.size or not (np.abs(sample) < 1e30).all():
         return False
     return bool(_is_distribution(_as_fractions(sample)).mean() >= share)
 

@@ -1,15 +1,16 @@
 """The columns that hold the scores, and reading numbers from them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from transts_jax.scores.checks import Floats, first_bad_row
 from transts_jax.tables import limits
 from transts_jax.tables.cells import as_lists, as_numbers, as_python, as_text, is_filled
-from transts_jax.tables.families import SCORE_WORDS, says_kind
+from transts_jax.tables.families import says_kind, says_scores, splits
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import listed, select_columns, words
 from transts_jax.tables.table import Batch, Column, Table
@@ -49,7 +50,7 @@ class Candidates(NamedTuple):
         return numbers if members is None else numbers[:, members]
 
     def refuse_gaps(
-        self, scores: Floats, members: Sequence[int], places: Sequence[int], table: Table
+        self, scores: Floats, members: Sequence[int], places: NDArray[np.int64], table: Table
     ) -> None:
         """Raises on the first cell that held no number, which is read again to quote it."""
         if not (gaps := np.isnan(scores)).any():
@@ -65,6 +66,11 @@ class Candidates(NamedTuple):
             f"{table.names[column]!r} in {table.place} {places[row]} is {found}, not {needed}. "
             "Correct or remove that row."
         )
+
+
+def has_fractions(numbers: Floats) -> Any:
+    """Whether each column holds any number that is not whole."""
+    return (numbers > np.floor(numbers)).any(axis=0)
 
 
 def _keys(column: Column) -> list[str]:
@@ -84,7 +90,8 @@ def _list_names(column: Column) -> list[str]:
 def _holds_numbers(column: Column) -> bool:
     sample = column[:_ROWS_TO_JUDGE_BY]
     count = np.sum(~np.isnan(as_numbers(sample)))
-    return bool(2 * count > len(sample) or 2 * count > is_filled(sample).sum())
+    # A damaged column has to be seen as numbers, or its class would vanish without a word.
+    return bool(5 * count > len(sample) or 5 * count > is_filled(sample).sum())
 
 
 def find_candidates(
@@ -102,12 +109,10 @@ def find_candidates(
         limits.check_num_classes(len(free))
         return Candidates(free, [table.names[x] for x in free], False, True)
 
-    named = [column for column in sorted(lists) if words(table.names[column]) & SCORE_WORDS]
-    has_fractions = any(
-        (as_numbers(first.columns[x][:_ROWS_TO_JUDGE_BY]) % 1 > 0).any() for x in plain
-    )
+    named = [column for column in sorted(lists) if says_scores(table.names[column])]
+    rivals = (has_fractions(as_numbers(first.columns[x][:_ROWS_TO_JUDGE_BY])) for x in plain)
     # Beside columns that could be scores, a list of another name is something like an embedding.
-    choices = named or ([] if has_fractions else sorted(lists))
+    choices = named or ([] if any(rivals) else sorted(lists))
     choices = [x for x in choices if says_kind(table.names[x], kind)] or choices
     choices = [x for x in choices if "estimator" not in words(table.names[x])] or choices
     if len(choices) > 1:
@@ -120,4 +125,9 @@ def find_candidates(
         raise ValueError(
             f"None of the columns {listed(table.names)} holds scores. Name them with --scores."
         )
+    affixes = {affix for x in plain for affix, _ in splits(table.names[x]) if says_scores(affix)}
+    for column in set(free) - set(plain):
+        is_sibling = any(affix in affixes for affix, _ in splits(table.names[column]))
+        if is_sibling and not is_filled(first.columns[column]).any():
+            plain = sorted([*plain, column])
     return Candidates(plain, [table.names[x] for x in plain], False, False)

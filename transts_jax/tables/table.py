@@ -2,9 +2,9 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from transts_jax.core.progress import progress_bar
 
 # Cells of JSON and of workbooks stay Python values, since one column may mix their types.
-Column = pa.Array | list[Any]
+Column: TypeAlias = pa.Array | list[Any]
 
 CELLS_PER_BATCH = 2**18
 _CELLS_WORTH_A_BAR = 5_000_000
@@ -50,7 +50,7 @@ class Table:
     label_base: int | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
 
-    def with_progress(self, title: str) -> Iterator[Batch]:
+    def with_progress(self, title: str) -> Generator[Batch, None, None]:
         """Yields the batches, under a progress bar if the table is large."""
         if self.num_rows * max(len(self.names), 10) < _CELLS_WORTH_A_BAR:
             yield from self.batches()
@@ -70,6 +70,17 @@ class Table:
 def rows_per_batch(num_columns: int) -> int:
     """Returns the height at which a batch is worth its overhead for each column."""
     return max(CELLS_PER_BATCH // max(num_columns, 1), 64)
+
+
+@contextlib.contextmanager
+def refusing_damage(message: str) -> Iterator[None]:
+    """Guards a library's parser, which may fail in any way at all on a damaged file."""
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise ValueError(message) from error
 
 
 @contextlib.contextmanager

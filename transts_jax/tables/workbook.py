@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import warnings
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,9 @@ from transts_jax.tables.cells import cell_text, common_type, python_type
 from transts_jax.tables.header import ROWS_TO_LOOK_AT, find_header, is_number
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import NameIndex, fold, listed
-from transts_jax.tables.table import Batch, Table
+from transts_jax.tables.table import Batch, Table, refusing_damage
+
+_DAMAGED = "It is cut short, has a password, or is not an xlsx workbook."
 
 
 def open_workbook(path: Path, layout: Layout) -> Table:
@@ -27,7 +28,7 @@ def open_workbook(path: Path, layout: Layout) -> Table:
         head = _head(sheet)
         names, skipped = find_header(head, range(1, len(head) + 1), layout)
         rows, places = [], []
-        for place, row in enumerate(sheet.iter_rows(values_only=True), start=1):
+        for place, row in enumerate(_rows(sheet), start=1):
             if place > skipped and any(cell is not None and str(cell).strip() for cell in row):
                 rows.append(row)
                 places.append(place)
@@ -47,24 +48,26 @@ def open_workbook(path: Path, layout: Layout) -> Table:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        limits.check_limit(size, limits.MOST_WORKBOOK_BYTES, "bytes unpacked", "Save it as CSV.")
-        with warnings.catch_warnings():
-            # They are about styles and extensions, none of which is read.
-            warnings.filterwarnings("ignore", module="openpyxl")
-            book = openpyxl.load_workbook(path, read_only=True, data_only=True)
-            with contextlib.closing(book):
-                yield book
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, SyntaxError) as error:
-        raise ValueError("It is cut short, has a password, or is not an xlsx workbook.") from error
+    with refusing_damage(_DAMAGED), zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    limits.check_limit(size, limits.MOST_WORKBOOK_BYTES, "bytes unpacked", "Save it as CSV.")
+    with warnings.catch_warnings(), path.open("rb") as file:
+        # They are about styles and extensions, none of which is read.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        with refusing_damage(_DAMAGED):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        yield book
+
+
+def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    # Some programs record a size that is too small, and openpyxl would stop there.
+    sheet.reset_dimensions()
+    with refusing_damage(_DAMAGED):
+        yield from sheet.iter_rows(values_only=True)
 
 
 def _head(sheet: Any) -> list[list[str]]:
-    # Some programs record a size that is too small, and openpyxl would stop there.
-    sheet.reset_dimensions()
-    rows = itertools.islice(sheet.iter_rows(values_only=True), ROWS_TO_LOOK_AT)
+    rows = itertools.islice(_rows(sheet), ROWS_TO_LOOK_AT)
     return [[cell_text(cell) or "" for cell in row] for row in rows]
 
 

@@ -140,6 +140,11 @@ def test_numbered_columns_are_what_numeric_labels_mean(columns, tmp_path):
     )
 
 
+def test_boolean_labels_follow_columns_named_true_and_false():
+    frame = pd.DataFrame({True: [0.9, 0.2], False: [0.1, 0.8]})
+    assert tj.evaluate(frame, [True, False], metrics=["ece"])["ece"] == pytest.approx(0.15)
+
+
 def test_columns_that_name_no_class_are_read_by_position():
     assert fit(pd.DataFrame(LOGITS)).class_names is None
     other = FRAME.set_axis(["a", "b", "c"], axis=1)

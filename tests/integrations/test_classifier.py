@@ -131,6 +131,12 @@ def test_findings_count_the_callers_rows():
     assert (CASE.labels != CASE.clean_labels)[rows].all()
 
 
+def test_a_class_called_minus_one_is_not_a_missing_label():
+    model = tj.NoisyCalibratedClassifier()
+    model.fit(X, CASE.labels - 1, verified_labels=[-1, 1] + [None] * 498)
+    assert model.calibrator_.diagnostics["num_verified"] == 2
+
+
 def test_a_map_of_the_top_label_predicts_labels_and_confidence():
     model = tj.NoisyCalibratedClassifier(method="isotonic", options={"top_label": True}).fit(X, Y)
     labels, confidence = model.predict_top(X)

@@ -176,6 +176,8 @@ def check_labels(
     ignored = np.zeros(num_rows, bool) if ignored is None else ignored
     if labels.dtype.kind == "S":
         labels = np.char.decode(labels)
+    if class_names == ("True", "False") and labels.dtype.kind == "b":
+        labels = labels.astype(str)
     if labels.dtype.kind in "OUT" and any(isinstance(label, str) for label in labels[~ignored]):
         return _indices_of_names(labels, name, class_names, ignored)
     if isinstance(class_names, NumberedClasses):

@@ -49,7 +49,9 @@ def _is_missing(values: NDArray[Any], class_names: Sequence[str] | None) -> NDAr
     if {"-1", "-1.0"} & set(class_names or ()):
         marks -= {"-1", "-1.0"}
     if values.dtype.kind in "iufb":
-        return (values != values) | ((values == MISSING) & ("-1" in marks))
+        # Numbers are indices, and so never a name, unless the names were given as numbers.
+        is_a_class = "-1" not in marks and isinstance(class_names, checks.NumberedClasses)
+        return (values != values) | ((values == MISSING) & (not is_a_class))
     is_text = np.frompyfunc(lambda value: isinstance(value, str), 1, 1)(values).astype(bool)
     text = values.astype(str)
     return np.isin(text, list(marks)) | (~is_text & np.isin(text, ["nan", "None", "<NA>"]))

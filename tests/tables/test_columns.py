@@ -150,11 +150,12 @@ def test_a_single_score_of_either_class(path):
 
 
 def test_a_single_score_that_runs_against_the_labels(path):
+    labels = (MARGIN[:, 0] > 0).astype(int)
     with pytest.raises(ValueError, match=r"higher in the rows labelled '0'.*--positive"):
-        read(save(frame(-MARGIN, ["logit_0"], IS_POSITIVE), path))
+        read(save(frame(-MARGIN, ["logit_0"], labels), path))
     for base in (None, 0):
         table = read(path, positive="0", label_base=base)
-        np.testing.assert_array_equal(table.labels, 1 - IS_POSITIVE)
+        np.testing.assert_array_equal(table.labels, 1 - labels)
         assert table.class_names == ("1", "0")
 
 

@@ -1,6 +1,8 @@
 """The `transts` command. It imports JAX only once there is work to do."""
 
 import argparse
+import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,5 +34,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     demo.set_defaults(run=_demo)
 
     arguments = parser.parse_args(argv)
+    # A class name that the console cannot show is no reason to fail.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with exit_on_user_error():
         arguments.run(arguments)

@@ -68,7 +68,9 @@ def _arrow_batch(columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
 
 
 def _write_parquet(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
-    with pq.ParquetWriter(file, schema) as writer:
+    # Probabilities seldom repeat, so a dictionary of them only costs time.
+    repeating = [field.name for field in schema if field.type != pa.float32()]
+    with pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         for columns in batches:
             writer.write_batch(_arrow_batch(columns, schema))
 

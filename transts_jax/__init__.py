@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from transts_jax.api import (
         Calibrator,
+        Corrector,
         MetricAccumulator,
         estimate_transition,
         evaluate,
         evaluate_top,
         fit,
+        fit_npc,
         infer_classes,
         load,
         methods,
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CalibrationWarning",
     "Calibrator",
+    "Corrector",
     "MetricAccumulator",
     "NoisyCalibratedClassifier",
     "Scores",
@@ -38,6 +41,7 @@ __all__ = [
     "evaluate_top",
     "export_onnx",
     "fit",
+    "fit_npc",
     "infer_classes",
     "load",
     "load_scores",

@@ -41,13 +41,13 @@ def drawn(method, num_classes, kind="logits"):
     return stored(method, num_classes=num_classes, class_names=None, kind=kind, params=params)
 
 
-def hard_logits(num_classes, huge=1e30):
+def hard_logits(num_classes):
     plain = np.random.default_rng(0).normal(0, 4, (60, num_classes))
     ruled_out = np.where(plain < np.median(plain, axis=1, keepdims=True), -np.inf, plain)
     certain = np.where(plain < plain.max(axis=1, keepdims=True), -np.inf, plain)
     ties, flat = np.round(plain / 4), np.zeros((1, num_classes))
     parts = plain, ruled_out, certain, ties, flat, 1e-8 * plain, 10 * plain, 1e4 * plain
-    return np.concatenate([*parts, huge * plain]).astype("f4")
+    return np.concatenate([*parts, 1e30 * plain]).astype("f4")
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def served(tmp_path):
 @pytest.mark.parametrize("method", EXPORTED)
 def test_a_fitted_map_is_reproduced(method, served):
     calibrator = stored(method)
-    logits = hard_logits(calibrator.num_classes, huge=1e7)
+    logits = hard_logits(calibrator.num_classes)
     expected = calibrator.predict_proba(logits)
     np.testing.assert_allclose(served(calibrator, logits), expected, atol=1e-5, rtol=0)
     np.testing.assert_allclose(served(calibrator, logits[:1]), expected[:1], atol=1e-5, rtol=0)

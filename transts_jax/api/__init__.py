@@ -1,19 +1,24 @@
 """The host layer: it checks any caller's arrays, runs the pure core, and raises or warns."""
 
 from transts_jax.api.accumulator import MetricAccumulator
-from transts_jax.api.calibrator import Calibrator, load
+from transts_jax.api.calibrator import Calibrator
+from transts_jax.api.corrector import Corrector
 from transts_jax.api.estimation import estimate_transition
 from transts_jax.api.evaluation import evaluate, evaluate_top
 from transts_jax.api.fitting import fit, methods
+from transts_jax.api.loading import load
+from transts_jax.api.npc_fitting import fit_npc
 from transts_jax.api.true_classes import infer_classes, propose_checks
 
 __all__ = [
     "Calibrator",
+    "Corrector",
     "MetricAccumulator",
     "estimate_transition",
     "evaluate",
     "evaluate_top",
     "fit",
+    "fit_npc",
     "infer_classes",
     "load",
     "methods",

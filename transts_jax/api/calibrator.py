@@ -13,7 +13,7 @@ from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike
 from transts_jax.scores.blocks import padded_height, read_blocks, rows_per_block
-from transts_jax.scores.checks import Floats
+from transts_jax.scores.checks import Floats, NumberedClasses
 from transts_jax.scores.columns import in_class_order
 from transts_jax.scores.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
 from transts_jax.scores.layout import ClassAxis, lay_out
@@ -50,6 +50,17 @@ class Calibrator:
     def transition(self) -> Floats | None:
         """The matrix that the fit used, or None if it took the labels as clean."""
         return self.params.get("transition")
+
+    @property
+    def embedding_size(self) -> int | None:
+        """None, since only a `Corrector` takes embeddings."""
+        return None
+
+    @property
+    def label_names(self) -> tuple[str, ...] | None:
+        """`class_names` as the fit had them: if they were numbers, numeric labels mean them."""
+        numbered = self.class_names and self.diagnostics.get("numbered_classes")
+        return NumberedClasses(self.class_names or ()) if numbered else self.class_names
 
     @property
     def top_label_only(self) -> bool:
@@ -100,7 +111,7 @@ class Calibrator:
         )
         return classes, confidence
 
-    def as_function(self) -> Callable[[Any], Any]:
+    def as_function(self) -> Callable[..., Any]:
         """Returns the map as a pytree that JAX programs can call, or pass through `jit`.
 
         It takes finite logits of shape (N, K) and checks nothing. The binning methods and
@@ -197,16 +208,3 @@ class Calibrator:
     def __repr__(self) -> str:
         temperature = "" if self.temperature is None else f", temperature={self.temperature:.4g}"
         return f"Calibrator(method={self.method!r}, num_classes={self.num_classes}{temperature})"
-
-
-def load(path: PathLike) -> Calibrator:
-    """Reads a calibrator that `Calibrator.save` wrote."""
-    calibrator = Calibrator(**storage.read(path))
-    # One trial row finds missing or misshapen parameters now, while the file can be named.
-    try:
-        _, confidence = calibrator.predict_top(logits=np.arange(calibrator.num_classes)[None])
-    except (KeyError, IndexError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} has params that do not suit its method: {error!r}.") from error
-    if not np.isfinite(confidence).all():
-        raise ValueError(f"{path} has params that give no finite probabilities.")
-    return calibrator

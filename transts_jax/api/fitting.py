@@ -135,6 +135,8 @@ def _fit_table(
     identity_mix: float | None,
     options: dict[str, Any],
 ) -> Calibrator:
+    if str(method).startswith("npc"):
+        raise ValueError("NPC is fitted on training rows, by fit_npc or the command `transts npc`.")
     chosen = METHODS[method]
     if chosen is AUTO:
         evidence = check_evidence(table, kind, labels, verified_labels, weights, class_names)

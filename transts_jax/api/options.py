@@ -19,6 +19,7 @@ _RANGES = {
     "bias_penalty": (0, 1e12),
     "alpha": (1e-3, 1e3),
     "beta": (0, 2),
+    "strength": (0.1, 1000),
 }
 
 

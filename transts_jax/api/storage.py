@@ -14,6 +14,8 @@ from transts_jax.scores.checks import check_class_names
 
 FORMAT_VERSION = 1
 _FIELDS = ("method", "num_classes", "class_names", "kind", "params", "diagnostics")
+# The methods of a corrector, whose file has one more field: the calibrator that follows it.
+WITH_EMBEDDINGS, WITHOUT_EMBEDDINGS = CORRECTORS = "npc_frozen", "npc_logits"
 
 
 def to_plain(value: Any) -> Any:
@@ -30,6 +32,9 @@ def to_plain(value: Any) -> Any:
 def write(path: PathLike, fields: Mapping[str, Any]) -> None:
     """Writes one field to a line, which keeps a large matrix from hiding the rest."""
     record = {"format_version": FORMAT_VERSION, **{name: fields[name] for name in _FIELDS}}
+    if fields["method"] in CORRECTORS:
+        inner = fields["calibrator"]
+        record["calibrator"] = inner and {name: getattr(inner, name) for name in _FIELDS}
     lines = [
         f'  "{name}": {json.dumps(to_plain(value), allow_nan=False, ensure_ascii=False)}'
         for name, value in record.items()
@@ -53,13 +58,20 @@ def read(path: PathLike) -> dict[str, Any]:
     if missing := [name for name in _FIELDS if name not in record]:
         raise ValueError(f"{path} is incomplete: it lacks {', '.join(missing)}.")
     try:
-        return _checked({name: record[name] for name in _FIELDS})
+        if record["method"] not in CORRECTORS:
+            return _checked(record)
+        inner = record.get("calibrator")
+        return _checked(record, is_corrector=True) | {"calibrator": inner and _checked(inner)}
+    except KeyError as error:
+        raise ValueError(f"{path} is incomplete: its calibrator lacks {error}.") from error
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path}: {error}") from error
 
 
-def _checked(fields: dict[str, Any]) -> dict[str, Any]:
-    METHODS[fields["method"]]
+def _checked(record: dict[str, Any], *, is_corrector: bool = False) -> dict[str, Any]:
+    fields = {name: record[name] for name in _FIELDS}
+    if not is_corrector:
+        METHODS[fields["method"]]
     if not isinstance(fields["num_classes"], int) or fields["num_classes"] < 2:
         raise ValueError("num_classes must be a whole number from 2 up.")
     if fields["kind"] not in ("logits", "probs"):

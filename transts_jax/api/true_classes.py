@@ -12,7 +12,7 @@ from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.options import check_option
 from transts_jax.auto import labelling
 from transts_jax.scores.blocks import pad_block, padded_height, rows_per_block
-from transts_jax.scores.checks import Floats, NumberedClasses
+from transts_jax.scores.checks import Floats
 from transts_jax.scores.columns import in_class_order
 from transts_jax.scores.conversion import pick_kind
 from transts_jax.scores.layout import ClassAxis, Layout, lay_out
@@ -43,11 +43,6 @@ def true_class_blocks(
         yield place, np.asarray(_given_votes(*padded, calibrator.transition, odds))[: len(block)]
 
 
-def _class_names(calibrator: Calibrator) -> tuple[str, ...] | None:
-    numbered = calibrator.class_names and calibrator.diagnostics.get("numbered_classes")
-    return NumberedClasses(calibrator.class_names or ()) if numbered else calibrator.class_names
-
-
 def _inferred(
     calibrator: Calibrator, logits: Any, probs: Any, labels: Any, class_axis: ClassAxis, mask: Any
 ) -> tuple[Floats, NDArray[np.intp], Layout]:
@@ -64,7 +59,7 @@ def _inferred(
     ignored = None if layout.kept is None else ~layout.kept
     where: dict[str, Any] = {
         "scores_name": kind,
-        "class_names": _class_names(calibrator),
+        "class_names": calibrator.label_names,
         "ignored": ignored,
     }
     with layout.naming_positions():
@@ -112,7 +107,7 @@ def propose_checks(
     verified_labels: ArrayLike | None = None,
     seed: int = 0,
 ) -> NDArray[np.intp]:
-    """Returns the indices of the rows whose true class would improve `auto`'s fit the most.
+    """Returns the indices of the rows to verify next: those whose true class is most in doubt.
 
     Rows are drawn in proportion to the standard deviation of whether their top class is right,
     given their scores and labels. `auto` conditions on both, so the choice does not bias it.
@@ -139,7 +134,7 @@ def propose_checks(
             "verified_labels",
             *chances.shape,
             scores_name="labels",
-            class_names=_class_names(calibrator),
+            class_names=calibrator.label_names,
             ignored=None if layout.kept is None else ~layout.kept,
         )
         order = order[known[order] < 0]

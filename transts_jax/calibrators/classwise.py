@@ -110,7 +110,9 @@ def fit_cts(
 @jax.jit
 def apply_cts(params: Params, logits: Array) -> Array:
     """Divides each logit by its class's temperature."""
-    return jax.nn.softmax(jnp.asarray(logits, jnp.float32) / params["class_temperatures"][None])
+    scaled = jnp.asarray(logits, jnp.float32) / params["class_temperatures"][None]
+    # Fused with the softmax, the quotient is rounded in two ways, which overflows for huge logits.
+    return jax.nn.softmax(jnp.minimum(scaled - scaled.max(axis=1, keepdims=True), 0))
 
 
 CTS = Method(fit_cts, apply_cts, shift_invariant=False)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import transts_jax
-from transts_jax.cli import calibrating, judging
+from transts_jax.cli import calibrating, judging, npc
 from transts_jax.core.problems import exit_on_user_error
 
 
@@ -28,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     calibrating.add_commands(commands)
     judging.add_commands(commands)
+    npc.add_commands(commands)
     summary = "calibrate the built-in example and write its report"
     demo = commands.add_parser("demo", help=summary, description=summary)
     demo.add_argument("--workdir", type=Path, help="where to write (default: runs/demo)")

@@ -6,17 +6,22 @@ from pathlib import Path
 FORMATS = "CSV, TSV, Parquet, JSON Lines, xlsx, .npy or .npz"
 
 
-def add_table_arguments(parser: argparse.ArgumentParser, *, kind_required: bool = True) -> None:
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds a file of scores and labels, and the flags that say what its columns are."""
     parser.add_argument("file", type=Path, help=f"held-out scores and their labels: {FORMATS}")
+    add_label_arguments(parser, required=True)
+
+
+def add_label_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    """Adds the flags that describe a labelled table."""
     parser.add_argument(
         "--label",
         action="append",
-        required=True,
+        required=required,
         metavar="COLUMN",
         help="the labels, as class names or numbers; for several annotators, a,b,c or 'rater_*'",
     )
-    add_kind_argument(parser, required=kind_required)
+    add_kind_argument(parser, required=True)
     group = add_layout_arguments(parser)
     group.add_argument(
         "--classes", metavar="NAMES", help="class names in the order of the scores, as a,b,c"
@@ -36,6 +41,17 @@ def add_table_arguments(parser: argparse.ArgumentParser, *, kind_required: bool 
         "--annotator",
         metavar="COLUMN",
         help="who gave the label, in a table with a row for each label; rows are joined by --id",
+    )
+
+
+def add_embeddings_argument(parser: argparse.ArgumentParser) -> None:
+    """Adds --embeddings."""
+    parser.add_argument(
+        "--embeddings",
+        action="append",
+        metavar="COLUMNS",
+        help="for NPC: a column of lists, or columns such as 'h_*' (default: those named like "
+        "embedding or emb_0)",
     )
 
 

@@ -1,4 +1,4 @@
-"""The flags of `transts fit` and `transts apply`."""
+"""The flags of `transts fit`, `apply` and `export`."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ _METHODS = (
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    """Adds `fit` and `apply`."""
+    """Adds the three commands to the subparsers."""
     fit = commands.add_parser(
         "fit",
         help="fit a calibrator on scores and noisy labels",
@@ -56,15 +56,31 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         "matched by name, and all the others are copied as they are.",
         epilog="example: transts apply model.json new.csv --out calibrated.csv",
     )
-    apply.add_argument("calibrator", type=Path, help="from `transts fit`, or saved from Python")
+    apply.add_argument("calibrator", type=Path, help="from `transts fit`, `transts npc` or Python")
     apply.add_argument("file", type=Path, help=f"the scores: {shared.FORMATS}")
     apply.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help="its extension sets the format"
     )
     shared.add_kind_argument(apply, required=False)
+    shared.add_embeddings_argument(apply)
     shared.add_layout_arguments(apply)
     shared.add_json_argument(apply)
     apply.set_defaults(run=_apply)
+
+    export = commands.add_parser(
+        "export",
+        help="write a calibrator as an ONNX model",
+        description="Writes a calibrator as an ONNX model, to serve it without JAX.",
+        epilog="example: transts export model.json --out model.onnx",
+    )
+    export.add_argument("calibrator", type=Path, help="from `transts fit`, or saved from Python")
+    export.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="the model to write"
+    )
+    export.add_argument(
+        "--binary-score", action="store_true", help="for two classes: take the second's score alone"
+    )
+    export.set_defaults(run=_export)
 
 
 def _option(text: str) -> tuple[str, Any]:
@@ -88,3 +104,12 @@ def _apply(arguments: argparse.Namespace) -> None:
     from transts_jax.cli.applying import run_apply
 
     run_apply(arguments)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    from transts_jax import export_onnx, load
+    from transts_jax.cli.output import check_output
+
+    check_output(arguments.out, [arguments.calibrator])
+    export_onnx(load(arguments.calibrator), arguments.out, binary_score=arguments.binary_score)
+    print(f"Wrote {arguments.out}.")

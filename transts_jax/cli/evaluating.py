@@ -31,6 +31,8 @@ def evaluate(arguments: argparse.Namespace) -> None:
         table.weights,
         table.class_names,
     )
+    if table.embeddings is not None:
+        rows = rows._replace(embeddings=table.embeddings[rows.places])
     on_given_labels = rows.judge(None).metrics(calibrator)
     if arguments.clean_labels and arguments.json:
         return print_json(on_given_labels)

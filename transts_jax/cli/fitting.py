@@ -24,6 +24,8 @@ _SCORES_WORTH_A_WORD = 1_000_000
 
 def run_fit(arguments: argparse.Namespace) -> None:
     """Fits and saves a calibrator, and says what was found."""
+    if arguments.method.startswith("npc"):
+        raise ValueError("NPC is fitted on training rows, by the command `transts npc`.")
     METHODS[arguments.method]
     check_output(arguments.out, [arguments.file, arguments.transition, *arguments.label])
     use_persistent_cache()
@@ -67,8 +69,8 @@ def _fit(arguments: argparse.Namespace, table: LabelledScores) -> Calibrator:
         raise ValueError(f"Only --method auto can use {what}.")
     keywords = {
         table.kind: table.scores,
-        "labels": _with_gaps_as_nan(table.labels),
-        "verified_labels": _with_gaps_as_nan(table.verified_labels),
+        "labels": table.labels,
+        "verified_labels": table.verified_labels,
         "weights": table.weights,
         "class_names": table.class_names,
         "method": arguments.method,
@@ -85,11 +87,6 @@ def _fit(arguments: argparse.Namespace, table: LabelledScores) -> Calibrator:
             return fit(**keywords, **options)
     except (TypeError, ValueError) as error:
         raise ValueError(with_flags(str(error))) from error
-
-
-def _with_gaps_as_nan(labels: Any) -> Any:
-    """`fit` does not take -1 for a gap if a class has that name."""
-    return labels if labels is None or labels.min() >= 0 else np.where(labels < 0, np.nan, labels)
 
 
 def _noise_for_method(arguments: argparse.Namespace, table: LabelledScores) -> dict[str, Any]:

@@ -25,7 +25,9 @@ def layout_of(arguments: argparse.Namespace) -> Layout:
     }
     # As in a CSV, quotes protect a comma within a name.
     given["classes"] = [name.strip() for name in next(csv.reader([given["classes"] or ""]), [])]
-    given |= {name: tuple(given[name] or ()) for name in ("label", "scores", "classes")}
+    given |= {
+        name: tuple(given[name] or ()) for name in ("label", "scores", "embeddings", "classes")
+    }
     return Layout(**given)
 
 

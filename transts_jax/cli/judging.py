@@ -4,7 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from transts_jax.cli.arguments import add_json_argument, add_noise_arguments, add_table_arguments
+from transts_jax.cli.arguments import (
+    add_embeddings_argument,
+    add_json_argument,
+    add_noise_arguments,
+    add_table_arguments,
+)
 
 _CORRECTED = (
     "Noisy labels reward under-confidence, so without --clean-labels the metrics are corrected "
@@ -61,6 +66,7 @@ def add_commands(commands: Any) -> None:
     evaluate.add_argument(
         "--calibrator", type=Path, metavar="FILE", help="apply this calibrator first"
     )
+    add_embeddings_argument(evaluate)
     evaluate.set_defaults(run=_evaluate)
 
     compare = _add_command(commands, "compare", "rank calibration methods on held-out rows")

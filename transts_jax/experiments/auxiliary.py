@@ -26,7 +26,8 @@ def estimator_config(config: ConfigDict) -> ConfigDict:
     for section in ("model", "train"):
         given = config.estimator[section].items()
         derived[section].update({name: value for name, value in given if value is not None})
-    derived.calibrate, derived.sweep = defaults.calibrate, defaults.sweep
+    for section in ("method", "npc", "calibrate", "sweep"):
+        derived[section] = defaults[section]
     derived.record.train_predictions = derived.record.embeddings = False
     return derived
 

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from transts_jax.core.names import NameTable
 from transts_jax.data import Preprocessing
 from transts_jax.models import MODELS, Classifier
-from transts_jax.training.devices import AXIS
+from transts_jax.training.devices import AXIS, check_batch_size
 from transts_jax.training.loop import Loop
 from transts_jax.training.losses import LOSSES, Loss
 from transts_jax.training.methods import TRAINERS
@@ -88,8 +88,29 @@ def create_loop(config: ConfigDict, num_classes: int, num_rows: int) -> Loop:
         _create_optimizer(config.train, loss, num_rows),
         config.model.pretrained,
     )
-    fields = [field.name for field in dataclasses.fields(Preprocessing)]
-    preprocessing = Preprocessing(**{name: config.data[name] for name in fields})
-    return Loop(
-        TRAINERS[config.train.method](network, loss), preprocessing, config.train.batch_size
+    create = TRAINERS[config.train.method]
+    trainer = create(network, loss, **_options(config, "method", config.train.method, create))
+    if trainer.needs_hold_out and config.data.val_fraction == 0:
+        raise ValueError(f"{config.train.method} needs a data.val_fraction above 0.")
+    return Loop(trainer, create_preprocessing(config), config.train.batch_size)
+
+
+def create_npc_network(config: ConfigDict, num_classes: int, num_rows: int) -> Network:
+    """Builds the classifier's architecture with the optimiser that fine-tunes it for NPC."""
+    npc = config.npc
+    if npc.epochs < 1 or not npc.learning_rate > 0:
+        raise ValueError("npc.epochs and npc.learning_rate must be positive.")
+    if not 0 < npc.batch_size <= num_rows:
+        raise ValueError(f"npc.batch_size must be from 1 to the {num_rows} training rows.")
+    check_batch_size(npc.batch_size)
+    steps = num_rows // npc.batch_size
+    rate = create_schedule(
+        npc.schedule, npc.learning_rate, epochs=npc.epochs, steps_per_epoch=steps
     )
+    return Network(_create_model(config, num_classes), create_optimizer("adam", rate))
+
+
+def create_preprocessing(config: ConfigDict) -> Preprocessing:
+    """Builds what turns pixels into a network's input."""
+    fields = [field.name for field in dataclasses.fields(Preprocessing)]
+    return Preprocessing(**{name: config.data[name] for name in fields})

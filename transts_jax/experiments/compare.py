@@ -14,6 +14,8 @@ from transts_jax.report import Comparison
 from transts_jax.report.judge import Entry, Judge
 from transts_jax.scores import Scores
 
+_MEMORISED = "It was fitted on rows that the classifier was trained on, which misleads it."
+
 
 def check_options(options: ConfigDict) -> None:
     """Raises on a mistake in `config.calibrate`."""
@@ -33,6 +35,8 @@ def compare_methods(scores: Scores, options: ConfigDict, title: str = "") -> Com
         for name, row in choose_rows(options).items()
         if options.methods or row.needs is None or row.needs in scores.present()
     }
+    if scores.val_in_training:
+        rows = {name: x._replace(note=_MEMORISED) for name, x in rows.items() if options.methods}
     judge = Judge({"logits": scores.test_logits}, scores.test_labels, noise_of_test_labels(scores))
     results = judge.results(
         {
@@ -52,7 +56,7 @@ def compare_methods(scores: Scores, options: ConfigDict, title: str = "") -> Com
     return Comparison(
         title=title,
         results=results,
-        num_fit_rows=len(scores.val_labels),
+        num_fit_rows=len(scores.val_labels) if rows else 0,
         num_test_rows=len(scores.test_labels),
         num_classes=scores.num_classes,
         class_names=scores.class_names,

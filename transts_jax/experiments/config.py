@@ -11,7 +11,7 @@ def _data() -> ConfigDict:
     data.label_set = placeholder(str)  # Which of CIFAR-10N's sets of labels.
     data.image_size = placeholder(int)  # The side that image files are decoded to.
     data.max_rows = placeholder(int)  # Keeps a random subset of each split.
-    data.val_fraction = 0.1
+    data.val_fraction = 0.1  # 0 trains on every row, which leaves none to calibrate on.
     data.mean = (0.5,)  # Of pixels from 0 to 1: one value, or one for each channel.
     data.std = (0.5,)
     data.pad = 0
@@ -64,6 +64,27 @@ def _loss() -> ConfigDict:
         loss[name] = placeholder(float)
     loss.form = placeholder(str)
     return loss
+
+
+def _method() -> ConfigDict:
+    """None keeps the default of the training method that `train.method` names."""
+    method = ConfigDict()
+    method.patience = placeholder(int)
+    method.keep = placeholder(str)
+    return method
+
+
+def _npc() -> ConfigDict:
+    """NPC, which follows the classifier and never changes it."""
+    npc = ConfigDict()
+    npc.enabled = False
+    npc.prior = "broad"  # Or "published".
+    npc.strength = 5.0  # The paper's ρ.
+    npc.epochs = 10  # This and the rest are for fine-tuning, and not for the frozen forms.
+    npc.batch_size = 128
+    npc.learning_rate = 1e-3
+    npc.schedule = "cosine"  # As published, it is "constant".
+    return npc
 
 
 def _unset(section: ConfigDict, *omitted: str) -> ConfigDict:
@@ -121,6 +142,8 @@ def default_config() -> ConfigDict:
     config.model = _model()
     config.train = _train()
     config.loss = _loss()
+    config.method = _method()
+    config.npc = _npc()
     config.estimator = _estimator()
     config.calibrate = _calibrate()
     config.sweep = _sweep()

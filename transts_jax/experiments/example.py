@@ -3,12 +3,15 @@
 import sys
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
+from transts_jax.core.files import write_text
 from transts_jax.core.progress import say
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.run import calibrate
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.scores import Scores, load_scores
+from transts_jax.scores.checks import Floats, Ints
 
 TITLE = "Fashion-MNIST with 40% symmetric label noise"
 WORKDIR = Path("runs/demo")
@@ -31,8 +34,24 @@ def scores_without_training(workdir: Path) -> tuple[Scores, str]:
 
 
 def run_demo(workdir: Path | None = None) -> None:
-    """Calibrates the example, and writes its table and report."""
-    calibrate(load_example(), default_config(), workdir or WORKDIR, TITLE)
+    """Calibrates the example, and writes its results, its report, and its scores as tables."""
+    scores, workdir = load_example(), workdir or WORKDIR
+    calibrate(scores, default_config(), workdir, TITLE)
+    labelled, unlabelled = workdir / "labelled.csv", workdir / "new.csv"
+    _write_table(labelled, scores, scores.val_logits, scores.val_labels)
+    _write_table(unlabelled, scores, scores.test_logits)
+    say(f"Wrote {labelled} and {unlabelled}, to try the other commands on")
+
+
+def _write_table(path: Path, scores: Scores, logits: Floats, labels: Ints | None = None) -> None:
+    import pandas as pd
+
+    names = scores.class_names or ()
+    columns: dict[str, Any] = {"id": range(1, len(logits) + 1)}
+    if labels is not None:
+        columns["label"] = [names[label] for label in labels]
+    columns |= {f"logit_{name}": x for name, x in zip(names, logits.T, strict=True)}
+    write_text(path, pd.DataFrame(columns).to_csv(index=False, lineterminator="\n"))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ from transts_jax.data import DATASETS, Dataset, Source, Split, fingerprint
 from transts_jax.noise import corrupt, load_matrix, realised_transition
 from transts_jax.scores.checks import check_transition
 
+# With no hold-out, this many training rows stand in for the validation split.
+_WATCHED_ROWS = 1000
+
 
 class NoisyData(NamedTuple):
     """The splits of a run.
@@ -86,6 +89,9 @@ def _hold_out(key: Array, dataset: Dataset, fraction: float) -> tuple[NDArray[An
     if dataset.val_rows is not None:
         val_rows = dataset.val_rows
         train_rows = np.setdiff1d(np.arange(count), val_rows)
+    elif fraction == 0:
+        train_rows = np.array(jax.random.permutation(key, count))
+        val_rows = train_rows[:_WATCHED_ROWS]
     else:
         shuffled = np.array(jax.random.permutation(key, count))
         val_rows, train_rows = np.split(shuffled, [max(0, round(fraction * count))])
@@ -110,20 +116,23 @@ def add_noise_and_split(
     for_scores = {
         "class_names": dataset.class_names,
         "test_labels_noisy": dataset.test_labels_noisy,
+        "val_in_training": val_rows[0] in train_rows,
     }
     clean = dataset.train_clean_labels if dataset.train_labels_noisy else dataset.train.labels
     wrong = "an unknown share"
     if clean is not None:
         wrong = f"{np.mean(labels != clean):.1%}"
         for_scores["val_clean_labels"] = clean[val_rows]
+        for_scores["train_clean_labels"] = clean[train_rows]
         for_scores["true_transition"] = realised_transition(clean, labels, dataset.num_classes)
+    held_out = "no" if for_scores["val_in_training"] else f"{len(val_rows):,}"
     return NoisyData(
         *splits,
         num_classes=dataset.num_classes,
         rows=np.concatenate([train_rows, val_rows]),
         fingerprint=hashlib.sha256(" ".join(map(fingerprint, splits)).encode()).hexdigest()[:16],
         description=(
-            f"{config.data.name}: {len(train_rows):,} training and {len(val_rows):,} validation "
+            f"{config.data.name}: {len(train_rows):,} training and {held_out} validation "
             f"images, {wrong} of them with wrong labels; {len(dataset.test):,} test images"
         ),
         for_scores=for_scores,

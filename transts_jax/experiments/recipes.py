@@ -40,6 +40,22 @@ def transts_vit(data_name: str) -> ConfigDict:
     return config
 
 
+def npc_paper(data_name: str) -> ConfigDict:
+    """The NPC paper's protocol: its own networks, 200 epochs of Adam and no hold-out."""
+    config = default_config()
+    config.data.name, config.data.val_fraction = data_name, 0.0
+    config.model.name = "npc_cifar" if data_name.startswith("cifar") else "npc_mnist"
+    if config.model.name == "npc_mnist":
+        config.data.mean, config.data.std = (0.0,), (1.0,)
+    config.noise.rate, config.train.epochs = 0.2, 200
+    _as_published(config.npc)
+    return config
+
+
+def _as_published(npc: ConfigDict) -> None:
+    npc.enabled, npc.prior, npc.schedule = True, "published", "constant"
+
+
 def pretrained_resnet(data_name: str) -> ConfigDict:
     """The NPC paper's classifier for large images: an ImageNet ResNet-50, fine-tuned by Adam."""
     config = default_config()
@@ -49,6 +65,8 @@ def pretrained_resnet(data_name: str) -> ConfigDict:
     config.noise.kind, config.noise.rate = "none", 0.0
     config.model.name, config.model.pretrained = "resnet50_imagenet", "timm/resnet50.a1_in1k"
     config.train.batch_size = 64
+    _as_published(config.npc)
+    config.npc.batch_size = 32
     return config
 
 
@@ -65,6 +83,7 @@ def _shrink(config: ConfigDict) -> None:
     """Keeps the data set, noise, loss and calibration, and trains small networks for minutes."""
     defaults = default_config()
     config.sweep.seed = config.sweep.seed[:1]
+    config.npc.epochs = 2
     if config.model.name in ("mlp", "cnn"):
         config.train.epochs = max(1, config.train.epochs // 4)
         return

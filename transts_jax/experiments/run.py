@@ -8,6 +8,8 @@ from transts_jax import report
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
 from transts_jax.experiments.compare import check_options, compare_methods
+from transts_jax.experiments.npc_folder import FineTuned, load_fine_tuned, npc_folder
+from transts_jax.experiments.npc_rows import check_npc, wants_npc, with_npc
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
 from transts_jax.experiments.training_fields import changes
 from transts_jax.experiments.workdir import Workdir
@@ -21,12 +23,26 @@ def train(config: ConfigDict, workdir: Path) -> Scores:
     # A mistyped option should cost a second, not a training run.
     check_options(config.calibrate)
     check_sweep(config)
+    check_npc(config.npc)
     if scores := hosts.on_first(Workdir(workdir).finished_scores, config):
         say(f"Already trained: {Workdir(workdir).scores_file}")
         return scores
     with needs_extra("train", "Training"):
         from transts_jax.experiments.train import train_classifier
     return train_classifier(config, workdir)
+
+
+def train_npc(config: ConfigDict, workdir: Path, scores: Scores) -> FineTuned | None:
+    """Returns NPC's outcome for the run's scores, if the config asks for it, training it first."""
+    if not config.npc.enabled:
+        return None
+    folder = npc_folder(config, workdir, scores)
+    if finished := hosts.on_first(load_fine_tuned, folder):
+        say(f"Already trained: {folder}")
+        return finished
+    with needs_extra("train", "Fine-tuning NPC"):
+        from transts_jax.experiments.npc_training import fine_tune
+    return fine_tune(config, workdir, scores, folder)
 
 
 def train_for_sweep(config: ConfigDict, workdir: Path, own: Scores) -> RunsByNoise:
@@ -49,9 +65,15 @@ def calibrate(
     workdir: Path,
     title: str,
     stacked: RunsByNoise | None = None,
+    fine_tuned: FineTuned | None = None,
 ) -> list[report.Result]:
     """Compares the methods, prints the table, and writes it, the report and the calibrators."""
+    check_npc(config.npc)
+    corrects = wants_npc(scores, config)
     comparison = compare_methods(scores, config.calibrate, title)
+    if corrects:
+        say("Fitting NPC's frozen forms")
+        comparison = with_npc(comparison, scores, config, fine_tuned)
     results = list(comparison.results)
     report.print_comparison(comparison)
     _remove_earlier_outputs(workdir)
@@ -59,6 +81,8 @@ def calibrate(
         if result.calibrator:
             result.calibrator.save(workdir / "calibrators" / f"{result.method}.json")
     report.write_csv(results, workdir / "results.csv")
+    if comparison.corrections and comparison.corrections.suspects:
+        comparison.corrections.write_suspects(workdir / "suspects.csv")
     sweep = None
     try:
         if wants_sweep(config):
@@ -82,4 +106,5 @@ def _remove_earlier_outputs(workdir: Path) -> None:
     for path in workdir.glob("calibrators/*.json"):
         if path.stem in methods:
             path.unlink()
-    (workdir / "sweep.csv").unlink(missing_ok=True)
+    for name in ("sweep.csv", "suspects.csv"):
+        (workdir / name).unlink(missing_ok=True)

@@ -28,7 +28,8 @@ def train_main() -> None:
             raise ValueError("--config is required, for example --config=configs/digits.py")
         if FLAGS.config.calibrate.example:
             raise ValueError("This config trains nothing. Run it with calibrate.py.")
-        _train(_run_workdir())
+        workdir = _run_workdir()
+        run.train_npc(FLAGS.config, workdir, _train(workdir))
 
     _run(main)
 
@@ -55,9 +56,10 @@ def calibrate_main() -> None:
         else:
             workdir = _run_workdir()
             scores = _train(workdir)
+            fine_tuned = run.train_npc(config, workdir, scores)
             stacked = run.train_for_sweep(config, workdir, scores)
             if hosts.is_first():
-                run.calibrate(scores, config, workdir, workdir.resolve().name, stacked)
+                run.calibrate(scores, config, workdir, workdir.resolve().name, stacked, fine_tuned)
 
     _run(main)
 

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 from transts_jax.core.progress import say
 from transts_jax.data import Dataset
 from transts_jax.experiments import auxiliary
-from transts_jax.experiments.builders import create_loop
+from transts_jax.experiments.builders import create_loop, create_npc_network
 from transts_jax.experiments.noisy_data import NoisyData, add_noise_and_split, load_dataset
 from transts_jax.experiments.training_fields import shared_name
 from transts_jax.experiments.workdir import Workdir, requested_arrays
@@ -63,9 +63,11 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
     if separate:
         # A mistake in the estimator's fields should not wait for the classifier to finish.
         create_loop(estimator, data.num_classes, len(data.train))
+    if config.npc.enabled:
+        create_npc_network(config, data.num_classes, len(data.train))
     record = functools.partial(workdir.write_record, config, data.fingerprint, devices.describe())
 
-    with _exclusive(workdir.path):
+    with exclusive(workdir.path):
         if scores := hosts.on_first(workdir.finished_scores, config, data.fingerprint):
             say(f"Already trained: {workdir.scores_file}")
             return scores
@@ -75,14 +77,7 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
         hosts.on_first(lambda: record(finished=False))
         then = f", then a cross-entropy {estimator.model.name} as estimator" if separate else ""
         say(f"Training {config.model.name} with {config.train.loss} in {workdir.path}{then}")
-        run = loop.train(
-            _keys(config)[1],
-            data.train,
-            data.val,
-            epochs=config.train.epochs,
-            workdir=workdir.path,
-            checkpoint_minutes=config.record.checkpoint_minutes,
-        )
+        run = run_loop(loop, config, data, workdir.path)
         arrays = _classifier_arrays(loop, run, data, wanted)
         on_train = "train_estimator_logits" in wanted
         if separate:
@@ -93,11 +88,26 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
             arrays["train_estimator_logits"] = shared.train_estimator_logits if on_train else None
         else:
             arrays |= _best_epoch_arrays(loop, run, data, on_train)
-        scores = Scores(**arrays, **data.for_scores)
+        arrays |= data.for_scores
+        if "train_logits" not in wanted:
+            arrays.pop("train_clean_labels", None)
+        scores = Scores(**arrays)
         hosts.on_first(scores.save, workdir.scores_file)
         hosts.on_first(lambda: record(finished=True))
     say(f"Wrote {workdir.scores_file}")
     return scores
+
+
+def run_loop(loop: Loop, config: ConfigDict, data: NoisyData, workdir: Path) -> Snapshot:
+    """Trains the classifier from its checkpoint, which for a finished run only restores it."""
+    return loop.train(
+        _keys(config)[1],
+        data.train,
+        data.val,
+        epochs=config.train.epochs,
+        workdir=workdir,
+        checkpoint_minutes=config.record.checkpoint_minutes,
+    )
 
 
 def _classifier_arrays(loop: Loop, run: Snapshot, data: NoisyData, wanted: set[str]) -> dict:
@@ -105,7 +115,7 @@ def _classifier_arrays(loop: Loop, run: Snapshot, data: NoisyData, wanted: set[s
     for name in ("val", "test", "train") if "train_logits" in wanted else ("val", "test"):
         split = getattr(data, name)
         fields = ("logits", "embedding") if f"{name}_embeddings" in wanted else ("logits",)
-        outputs = loop.predict(run.state, split, fields)
+        outputs = loop.predict(loop.result(run), split, fields)
         arrays[f"{name}_logits"], arrays[f"{name}_labels"] = outputs["logits"], split.labels
         arrays[f"{name}_embeddings"] = outputs.get("embedding")
     return arrays
@@ -131,11 +141,12 @@ def _sridn_probs(config: ConfigDict, dataset: Dataset, workdir: Path) -> Any:
     scores = _shared_run(clean, data, workdir, auxiliary.shared_folder(config, workdir))
     assert scores.train_logits is not None
     logits = np.concatenate([scores.train_logits, scores.val_logits])
-    return np.asarray(jax.nn.softmax(logits[np.argsort(data.rows)]))
+    _, first = np.unique(data.rows, return_index=True)
+    return np.asarray(jax.nn.softmax(logits[first]))
 
 
 @contextlib.contextmanager
-def _exclusive(workdir: Path) -> Iterator[None]:
+def exclusive(workdir: Path) -> Iterator[None]:
     """Makes a second job that needs this directory wait, and then find the work done."""
     with contextlib.ExitStack() as stack:
 

@@ -13,7 +13,7 @@ from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import flatten
 
 # Data is recognised by its fingerprint, so its folder may move.
-_NOT_TRAINING = ("calibrate.", "sweep.", "record.", "estimator.dir", "data.dir")
+_NOT_TRAINING = ("calibrate.", "sweep.", "npc.", "record.", "estimator.dir", "data.dir")
 OWN_DATA = ("image_folders", "npz")
 _LONGEST_SUFFIX = 100
 

@@ -26,8 +26,8 @@ def requested_arrays(config: ConfigDict) -> set[str]:
         names |= {"val_embeddings"}
     if config.record.train_predictions or config.record.embeddings:
         names |= {"train_logits", "train_estimator_logits"}
-    if config.record.embeddings:
-        names |= {"train_embeddings", "val_embeddings", "test_embeddings"}
+    if config.record.embeddings or config.npc.enabled:
+        names |= {"train_logits", "train_embeddings", "val_embeddings", "test_embeddings"}
     return names
 
 

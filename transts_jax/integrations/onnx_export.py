@@ -27,10 +27,12 @@ def export_onnx(calibrator: Calibrator, path: PathLike, *, binary_score: bool = 
         raise TypeError(
             f"calibrator must be what fit or load returns, not {type(calibrator).__name__}."
         )
+    choices = [name for name in METHODS if METHODS[name].apply in onnx_maps.MAPS]
+    if calibrator.method not in choices:
+        raise ValueError(
+            f"The method {calibrator.method!r} has no ONNX form. These do: {', '.join(choices)}."
+        )
     method, num_classes = METHODS[calibrator.method], calibrator.num_classes
-    if method.apply not in onnx_maps.MAPS:
-        choices = ", ".join(name for name in METHODS if METHODS[name].apply in onnx_maps.MAPS)
-        raise ValueError(f"The method {calibrator.method!r} has no ONNX form. These do: {choices}.")
     if binary_score and num_classes != 2:
         raise ValueError(f"binary_score needs 2 classes, but the calibrator has {num_classes}.")
 

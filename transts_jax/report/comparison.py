@@ -6,6 +6,7 @@ from typing import Any
 
 from transts_jax.api import Calibrator
 from transts_jax.report.accuracy_curves import Curves
+from transts_jax.report.corrections import Corrections
 from transts_jax.scores.checks import Floats
 
 UNCALIBRATED = "uncalibrated"
@@ -18,6 +19,7 @@ class Result:
     Attributes:
         notes: What a reader must know of the row, such as reasons to doubt it.
         usable: False for a row that is shown only for reference, such as an oracle.
+        corrects_classes: Whether it is a form of NPC.
     """
 
     method: str
@@ -26,6 +28,7 @@ class Result:
     calibrator: Calibrator | None = None
     notes: tuple[str, ...] = ()
     usable: bool = True
+    corrects_classes: bool = False
 
     @property
     def values(self) -> dict[str, float | None]:
@@ -47,6 +50,7 @@ class Comparison:
         sensitivity: The ECE of TransTS at each percentile.
         true_transition: Known in simulations only.
         row_names: What to call each row that `findings` was fitted on.
+        corrections: The analyses of NPC, if it was run.
     """
 
     title: str
@@ -61,6 +65,7 @@ class Comparison:
     sensitivity: Mapping[float, float] = dataclasses.field(default_factory=dict)
     true_transition: Floats | None = None
     row_names: Any = None
+    corrections: Corrections | None = None
 
     @property
     def by_method(self) -> dict[str, Result]:
@@ -72,7 +77,8 @@ class Comparison:
         """The method with the lowest ECE, unless the rows cannot tell it from a safer choice.
 
         No calibration is the safest, then `auto`. A method that loses accuracy, or gains its ECE
-        by a worse Brier score than no calibration has, is passed over.
+        by a worse Brier score than no calibration has, is passed over. NPC is chosen only if it
+        clearly gains accuracy, and is then preferred to any calibrator.
         """
         before = self.by_method[UNCALIBRATED].metrics
         candidates = {
@@ -82,6 +88,10 @@ class Comparison:
             and result.metrics["accuracy"] >= before["accuracy_low"]
             and result.metrics.get("brier", 0) <= before["brier"] + 0.01
         }
+        corrected = [x for x in candidates.values() if x.corrects_classes]
+        if gains := [x for x in corrected if x.metrics["accuracy_low"] > before["accuracy_high"]]:
+            return min(gains, key=lambda result: result.metrics["brier"])
+        candidates = {name: x for name, x in candidates.items() if not x.corrects_classes}
         best = min(candidates.values(), key=lambda result: result.metrics["ece"])
         if before["ece"] <= best.metrics["ece"] + 0.005:
             return candidates[UNCALIBRATED]

@@ -49,6 +49,11 @@ def quietly() -> contextlib.AbstractContextManager[Any]:
     return warnings.catch_warnings(action="ignore", category=CalibrationWarning)
 
 
+def embeddings_for(calibrator: api.Calibrator, embeddings: Floats | None) -> dict[str, Any]:
+    """The keyword by which a corrector takes embeddings, or none for what has no use for them."""
+    return {} if calibrator.embedding_size is None else {"embeddings": embeddings}
+
+
 class Entry(NamedTuple):
     """A method to score.
 
@@ -70,6 +75,7 @@ class Judge:
     labels: Ints
     noise: api.Calibrator | None = None
     weights: Floats | None = None
+    embeddings: Floats | None = None
 
     @functools.cached_property
     def uncalibrated(self) -> Floats:
@@ -84,23 +90,33 @@ class Judge:
             return api.evaluate(self.uncalibrated, self.labels, **options)
         if calibrator.top_label_only:
             return api.evaluate_top(*self._top(calibrator), self.labels, **options)
-        return api.evaluate(calibrator.predict_proba(**self._keywords), self.labels, **options)
+        return api.evaluate(
+            calibrator.predict_proba(**self._keywords(calibrator)), self.labels, **options
+        )
 
     def results(self, entries: Mapping[str, Entry]) -> list[Result]:
         """Scores the uncalibrated predictions, then fits and scores each entry."""
-        results = [Result(UNCALIBRATED, *self._scored(None))]
+        results = [self.bare(UNCALIBRATED)]
         with progress_bar("Calibrating", len(entries)) as advance:
             for name, entry in entries.items():
-                try:
-                    results.append(self._result(name, entry))
-                # Whatever goes wrong in one method, the others' results are still worth having.
-                except Exception as error:
-                    if os.environ.get("TRANSTS_TRACEBACK"):
-                        raise
-                    reason = str(error).partition("\n")[0] or type(error).__name__
-                    results.append(Result(name, notes=(f"Failed: {reason}",)))
+                results.append(self.attempt(name, entry))
                 advance(name)
         return results
+
+    def bare(self, name: str) -> Result:
+        """Scores the predictions as they are."""
+        return Result(name, *self._scored(None))
+
+    def attempt(self, name: str, entry: Entry) -> Result:
+        """Fits and scores one entry. A failure becomes a note."""
+        try:
+            return self._result(name, entry)
+        # Whatever goes wrong in one method, the others' results are still worth having.
+        except Exception as error:
+            if os.environ.get("TRANSTS_TRACEBACK"):
+                raise
+            reason = str(error).partition("\n")[0] or type(error).__name__
+            return Result(name, notes=(f"Failed: {reason}",))
 
     def sensitivity(self, transts: Callable[[float], api.Calibrator]) -> dict[float, float]:
         """The ECE of what `transts` fits at each percentile that suits the number of classes."""
@@ -111,14 +127,14 @@ class Judge:
                 advance(f"{percentile:g}")
         return errors
 
-    @property
-    def _keywords(self) -> dict[str, Any]:
-        return {str(kind): scores for kind, scores in self.scores.items()}
+    def _keywords(self, calibrator: api.Calibrator) -> dict[str, Any]:
+        scores = {str(kind): scores for kind, scores in self.scores.items()}
+        return scores | embeddings_for(calibrator, self.embeddings)
 
     def _top(self, calibrator: api.Calibrator | None) -> tuple[Any, Any]:
         if calibrator is None:
             return self.uncalibrated.argmax(axis=1), self.uncalibrated.max(axis=1)
-        return calibrator.predict_top(**self._keywords)
+        return calibrator.predict_top(**self._keywords(calibrator))
 
     def _scored(self, calibrator: api.Calibrator | None) -> tuple[dict[str, float], Curves]:
         arguments = *self._top(calibrator), self.labels

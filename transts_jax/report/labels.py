@@ -30,6 +30,7 @@ class Labelled(NamedTuple):
     weights: Floats | None
     places: Ints
     class_names: tuple[str, ...] | None
+    embeddings: Floats | None = None
 
     def take(self, rows: Any) -> "Labelled":
         """Some of the rows."""
@@ -57,13 +58,14 @@ class Labelled(NamedTuple):
     def judge(self, noise: api.Calibrator | None) -> Judge:
         """Scores methods on these rows."""
         rows = self.with_votes()
-        return Judge({self.kind: rows.scores}, rows.labels, noise, rows.weights)
+        return Judge({self.kind: rows.scores}, rows.labels, noise, rows.weights, rows.embeddings)
 
     def noise_of_labels(self, auto: api.Calibrator) -> api.Calibrator:
         """Returns `auto`'s fit with the matrix of `labels`, which in a crowd is the majority's."""
         if self.votes.ndim == 1:
             return auto
-        rows, scores = self.with_votes(), {str(self.kind): self.with_votes().scores}
+        rows = self.with_votes()
+        scores: dict[str, Any] = {self.kind: rows.scores}
         truth = api.infer_classes(auto, labels=rows.votes, **scores).astype(float)
         truth *= 1 if rows.weights is None else (rows.weights / rows.weights.mean())[:, None]
         # A class with no rows keeps clean labels.

@@ -15,6 +15,7 @@ from transts_jax.core.files import PathLike, write_text
 from transts_jax.report import figures, table, verdict
 from transts_jax.report.accuracy_curves import ROUND_THRESHOLDS
 from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
+from transts_jax.report.corrections import CHANGE_HEADINGS
 from transts_jax.report.sweep import setting_axes, sweep_table
 from transts_jax.report.sweep_figure import plot_sweep
 from transts_jax.sweeps import SweepResult
@@ -62,6 +63,8 @@ def _matrices(comparison: Comparison) -> list[_Picture]:
             shown = [truth, *matrices.values()]
             if not any(x is not None and np.allclose(x, fitted.transition) for x in shown):
                 matrices[f"As {result.method} estimates it"] = fitted.transition
+    if found := comparison.corrections:
+        matrices |= {f"By {found.method}, {how}": x for how, x in found.transitions.items()}
     matrices["True, known only in a simulation"] = truth
     return [
         _picture(
@@ -147,6 +150,7 @@ def write_page(comparison: Comparison, path: PathLike, sweep: SweepResult | None
         other_diagrams=_diagrams(others),
         headings=table.HEADINGS,
         rows=[table.display_cells(result) for result in comparison.results],
+        change_headings=CHANGE_HEADINGS,
         notes=table.grouped_notes(comparison.results),
         sweep=sweep and sweep_table(sweep, results[UNCALIBRATED].metrics),
         sweep_pictures=_sweep_pictures(sweep),

@@ -5,6 +5,7 @@ import textwrap
 from transts_jax.api import Calibrator
 from transts_jax.report import table
 from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
+from transts_jax.report.corrections import CHANGE_HEADINGS
 
 _NOTABLE_GAP = 0.01
 
@@ -57,6 +58,8 @@ def _advice(comparison: Comparison) -> str:
     advice = f"Use {method}{how}. It brings the ECE to {_percent(chosen, 'ece')}."
     if chosen.method == UNCALIBRATED:
         advice = "Keep the scores as they are: no method here improves clearly on them."
+    elif chosen.corrects_classes:
+        advice += f" It also corrects classes, for an accuracy of {_percent(chosen, 'accuracy')}."
     elif any(x.usable and x.metrics["ece"] < chosen.metrics["ece"] for x in scored.values()):
         advice += " The methods with a lower ECE are within chance of it, or worse in other ways."
     if plain and plain.metrics["ece_low"] > chosen.metrics["ece_high"]:
@@ -86,6 +89,10 @@ def print_comparison(comparison: Comparison) -> None:
     for caveat in caveats(comparison):
         print_words(caveat)
     table.print_table(comparison.results, comparison.title)
+    if found := comparison.corrections:
+        print()
+        table.print_cells(CHANGE_HEADINGS, found.change_rows(), f"What {found.method} changed")
+        print_words(" ".join(found.findings()))
     for answer in verdict(comparison).values():
         print()
         print_words(answer)

@@ -14,6 +14,7 @@ from transts_jax.scores.checks import Floats, Ints
 
 FORMAT_VERSION = 1
 _SPLITS = ("val", "test", "train")
+_FLAGS = ("test_labels_noisy", "val_in_training")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,7 +29,9 @@ class Scores:
         val_estimator_logits: From the cross-entropy network that estimates the noise.
         train_estimator_logits: The same network's logits on the training rows.
         val_clean_labels: Known in simulations only, and read only by oracles.
+        train_clean_labels: Likewise. NPC's analyses count what it fixed by them.
         true_transition: The realised noise matrix; likewise.
+        val_in_training: Whether the classifier trained on the validation rows too.
         learned_transition: A matrix that the training method learned.
     """
 
@@ -37,6 +40,7 @@ class Scores:
     test_logits: Floats
     test_labels: Ints
     test_labels_noisy: bool = False
+    val_in_training: bool = False
     val_estimator_logits: Floats | None = None
     train_estimator_logits: Floats | None = None
     val_clean_labels: Ints | None = None
@@ -45,6 +49,7 @@ class Scores:
     class_names: tuple[str, ...] | None = None
     train_logits: Floats | None = None
     train_labels: Ints | None = None
+    train_clean_labels: Ints | None = None
     train_embeddings: Floats | None = None
     val_embeddings: Floats | None = None
     test_embeddings: Floats | None = None
@@ -77,13 +82,13 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     # A file's numeric labels are always indices, whatever its classes are called.
     class_names = class_names and tuple(class_names)
     result: dict[str, Any] = {"class_names": class_names}
-    result["test_labels_noisy"] = bool(given["test_labels_noisy"])
+    result |= {name: bool(given[name]) for name in _FLAGS}
     first_of_split: dict[str, tuple[str, int]] = {}
     for name, value in given.items():
         split, content = name.split("_")[0], name.split("_")[-1]
         if content == "transition":
             result[name] = checks.check_transition(value, num_classes, name)
-        if split not in _SPLITS or content == "noisy":
+        if split not in _SPLITS or name in _FLAGS:
             continue
         value = checks.as_array(value, name)
         other, num_rows = first_of_split.setdefault(split, (name, len(np.atleast_1d(value))))

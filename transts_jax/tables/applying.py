@@ -9,17 +9,19 @@ import pyarrow as pa
 
 from transts_jax.api import Calibrator
 from transts_jax.core.files import replace_atomically
+from transts_jax.core.spreadsheets import guard_formula
 from transts_jax.scores.checks import Floats
 from transts_jax.scores.conversion import Kind
 from transts_jax.tables import limits, probabilities
 from transts_jax.tables.calibrator_columns import match_calibrator, recorded
+from transts_jax.tables.embeddings import embeddings_for, read_embeddings
 from transts_jax.tables.labelled import RowNames
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import listed
 from transts_jax.tables.opening import open_table
 from transts_jax.tables.score_columns import find_candidates
 from transts_jax.tables.table import Batch, Column, Table, naming_file
-from transts_jax.tables.writing import SHEET_ROWS, WRITERS, guard_formula
+from transts_jax.tables.writing import SHEET_ROWS, WRITERS
 
 _TEXT_FORMATS = (".csv", ".tsv", ".txt")
 
@@ -47,7 +49,8 @@ def apply_to_table(
         raise ValueError("This calibrator gives a class and a confidence, which .npy cannot hold.")
     with naming_file(source):
         table, first = open_table(source, layout)
-        candidates = find_candidates(table, first, layout, kind)
+        vectors = embeddings_for(calibrator, table, first, layout)
+        candidates = find_candidates(table, first, layout, kind, vectors.columns if vectors else ())
         matched = match_calibrator(
             calibrator, table, candidates, candidates.read(first), kind, layout
         )
@@ -84,7 +87,8 @@ def apply_to_table(
                 scores, where = read(batch)
                 scores = matched.oriented(probabilities.checked(scores, kind, percent, where), kind)
                 num_rows += len(scores)
-                new = _predict(calibrator, scores, kind, named if top_only else None)
+                given = {"embeddings": read_embeddings(vectors, batch, table)} if vectors else {}
+                new = _predict(calibrator, given | {kind: scores}, named if top_only else None)
                 old = [batch.columns[column] for column in kept]
                 yield [*old[:split], *new, *old[split:]]
 
@@ -110,9 +114,8 @@ def _check_target_can_hold(table: Table, suffix: str) -> None:
 
 
 def _predict(
-    calibrator: Calibrator, scores: Floats, kind: Kind, classes: pa.Array | None
+    calibrator: Calibrator, given: dict[str, Any], classes: pa.Array | None
 ) -> list[Column]:
-    given: dict[str, Any] = {kind: scores}
     if classes is None:
         return [pa.array(x) for x in calibrator.predict_proba(**given).T.astype("f4", "C")]
     top, confidence = calibrator.predict_top(**given)

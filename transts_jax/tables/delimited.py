@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from transts_jax.core.encoding import WINDOWS, text_encoding
+from transts_jax.core.spreadsheets import is_number
 from transts_jax.tables import limits
 from transts_jax.tables.cells import is_filled
-from transts_jax.tables.header import ROWS_TO_LOOK_AT, find_header, is_number
+from transts_jax.tables.header import ROWS_TO_LOOK_AT, find_header
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.table import Batch, Table, rows_per_batch
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from transts_jax.scores.checks import Floats
 from transts_jax.tables import limits
 from transts_jax.tables.cells import as_lists, as_numbers, as_text, is_list
+from transts_jax.tables.embeddings import read_embeddings
 from transts_jax.tables.families import looks_like_id
 from transts_jax.tables.labels import Labels
 from transts_jax.tables.layout import Layout
@@ -40,9 +41,12 @@ class Gathered(NamedTuple):
     weights: Floats | None
     ids: pa.ChunkedArray | None
     annotators: Labels | None
+    embeddings: Floats | None
 
 
-def gather(table: Table, first: Batch, layout: Layout, kind: str) -> Gathered:
+def gather(
+    table: Table, first: Batch, layout: Layout, kind: str, vectors: Candidates | None
+) -> Gathered:
     """Reads the table. Which candidates are scores is left open until all the labels are known."""
     label_file = _label_file(table, layout)
     labelled = [] if label_file else select_columns(table.names, layout.label, "--label")
@@ -53,7 +57,7 @@ def gather(table: Table, first: Batch, layout: Layout, kind: str) -> Gathered:
     }
     if not (labelled := [x for x in labelled if x not in roles.values()]) and not label_file:
         raise ValueError("The column of --label is also given to another flag.")
-    taken = [*labelled, *roles.values()]
+    taken = [*labelled, *roles.values(), *(vectors.columns if vectors else ())]
     candidates = find_candidates(table, first, layout, kind, taken)
     limits.check_fits_in_memory(table.num_rows, len(candidates.names) + len(labelled))
     if "id" not in roles:
@@ -70,7 +74,7 @@ def gather(table: Table, first: Batch, layout: Layout, kind: str) -> Gathered:
             raise ValueError("--annotator needs --id, the column that identifies an example.")
 
     texts: dict[str, list[pa.Array]] = {role: [] for role in roles if role != "weights"}
-    numbers, places, weights, votes = [], [], [], []
+    numbers, places, weights, votes, embeddings = [], [], [], [], []
     num_rows = 0
     for batch in table.with_progress("Reading"):
         limits.check_fits_in_memory(num_rows := num_rows + len(batch.places), len(candidates.names))
@@ -83,6 +87,8 @@ def gather(table: Table, first: Batch, layout: Layout, kind: str) -> Gathered:
             parts.append(_text(batch.columns[roles[role]]))
         if "weights" in roles:
             weights.append(as_numbers(batch.columns[roles["weights"]]))
+        if vectors:
+            embeddings.append(read_embeddings(vectors, batch, table))
     if label_file:
         votes = _read_label_file(label_file, num_rows)
     if len(set(map(len, votes))) > 1:
@@ -100,6 +106,7 @@ def gather(table: Table, first: Batch, layout: Layout, kind: str) -> Gathered:
         weights=np.concatenate(weights) if weights else None,
         ids=pa.chunked_array(texts["id"]) if "id" in texts else None,
         annotators=Labels.from_columns([texts["annotator"]]) if "annotator" in texts else None,
+        embeddings=np.concatenate(embeddings) if vectors else None,
     )
 
 

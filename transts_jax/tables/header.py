@@ -1,14 +1,13 @@
 """Finding the column names among the first rows of a text file or a sheet."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from transts_jax.core.spreadsheets import is_number
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import as_integer, fold
 
 ROWS_TO_LOOK_AT = 100
-_NUMBER = re.compile(r"\s*[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?\s*%?|inf)\s*", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
 
@@ -18,11 +17,6 @@ class Header(NamedTuple):
 
     names: list[str]
     num_rows: int
-
-
-def is_number(cell: str) -> bool:
-    """Whether the cell spells a number."""
-    return _NUMBER.fullmatch(cell) is not None
 
 
 def _filled(row: Sequence[str]) -> set[int]:

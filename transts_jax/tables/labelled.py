@@ -15,13 +15,15 @@ from transts_jax.scores.votes import MISSING
 from transts_jax.tables import limits, probabilities
 from transts_jax.tables.calibrator_columns import Matched, match_calibrator, recorded
 from transts_jax.tables.crowds import Examples
-from transts_jax.tables.families import looks_like_id, splits
+from transts_jax.tables.embeddings import embeddings_for
+from transts_jax.tables.families import Family, looks_like_id, splits
 from transts_jax.tables.gathering import Gathered, gather
 from transts_jax.tables.labels import Labels, binary_classes, check_direction, class_indices
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.matching import Matcher
 from transts_jax.tables.names import NameIndex, listed
 from transts_jax.tables.opening import open_table
+from transts_jax.tables.score_columns import Candidates
 from transts_jax.tables.table import Table, naming_file
 
 
@@ -53,6 +55,7 @@ class LabelledScores:
             without any is kept only if it has a verified label.
         verified_labels: The true class, or -1. None if there is no such column.
         weights: One for each row, or None.
+        embeddings: Read only for a corrector that takes them.
         row_names: Where each row is in the file.
         num_unlabelled: How many rows were left out.
         notes: Sentences on what was assumed or left out.
@@ -65,6 +68,7 @@ class LabelledScores:
     labels: Ints
     verified_labels: Ints | None
     weights: Floats | None
+    embeddings: Floats | None
     row_names: RowNames
     num_unlabelled: int
     notes: list[str]
@@ -85,7 +89,7 @@ def read_labelled_table(
     """
     with naming_file(path):
         table, first = open_table(path, layout)
-        found = gather(table, first, layout, kind)
+        found = gather(table, first, layout, kind, embeddings_for(calibrator, table, first, layout))
         sample = found.numbers[:: max(len(found.numbers) // 2000, 1)]
         if calibrator is None:
             matched = _match_labels(table, found, sample, kind, layout)
@@ -106,17 +110,25 @@ def _match_labels(
     columns = NameIndex([stem for name in candidates.names for _, stem in splits(name)])
     counts |= {text: count for text, count in everything.items() if columns.matches(text)}
     family = Matcher(candidates, sample, kind).by_labels(counts | dict.fromkeys(layout.classes, 1))
+    matched = with_given_classes(family, candidates, table, layout)
+    if len(matched.members) > 1:
+        return matched
+    where, column = RowNames(table.place, found.places), candidates.names[matched.members[0]]
+    layout = dataclasses.replace(layout, classes=layout.classes or table.class_names)
+    return Matched(matched.members, binary_classes(found.labels, column, layout, where.__getitem__))
+
+
+def with_given_classes(
+    family: Family, candidates: Candidates, table: Table, layout: Layout
+) -> Matched:
+    """Names and orders the score columns by --classes, or else by the names that the file lists."""
     members, count = family.members, max(len(family.members), 2)
     limits.check_num_classes(count)
     given = list(layout.classes or table.class_names)
     if given and (len(given) != count or len(set(given)) < count):
         raise ValueError(f"The {count} classes need as many different names, not {listed(given)}.")
     if len(members) == 1:
-        where = RowNames(table.place, found.places).__getitem__
-        layout = dataclasses.replace(layout, classes=tuple(given))
-        return Matched(
-            members, binary_classes(found.labels, candidates.names[members[0]], layout, where)
-        )
+        return Matched(members, given)
     if layout.positive is not None:
         raise ValueError(f"--positive is for a single column of scores, but there are {count}.")
     stems = NameIndex(family.stems)
@@ -181,6 +193,7 @@ def _checked(
         labels=labels[kept, 0] if labels.shape[1] == 1 else labels[kept],
         verified_labels=None if verified is None else verified[kept],
         weights=weights,
+        embeddings=None if found.embeddings is None else found.embeddings[rows],
         row_names=RowNames(
             table.place, places, None if found.ids is None else found.ids.take(rows)
         ),

@@ -7,11 +7,12 @@ import dataclasses
 class Layout:
     """Each field is the flag of the same name. Whatever is left unsaid is found from the table.
 
-    An entry of `label` or `scores` is a column, a list with commas, or a pattern with `*`.
+    An entry of `label`, `scores` or `embeddings` is a column, a list with commas, or a pattern.
     """
 
     label: tuple[str, ...] = ()
     scores: tuple[str, ...] = ()
+    embeddings: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
     label_base: int | None = None
     positive: str | None = None
@@ -27,5 +28,12 @@ class Layout:
     @property
     def mentioned(self) -> list[str]:
         """The columns that were named, which show where in a file the table is."""
-        entries = (*self.label, *self.scores, self.verified, self.weights, self.id)
+        entries = (
+            *self.label,
+            *self.scores,
+            *self.embeddings,
+            self.verified,
+            self.weights,
+            self.id,
+        )
         return [name for entry in entries if entry for name in (entry, *entry.split(","))]

@@ -78,7 +78,7 @@ def _keys(column: Column) -> list[str]:
     return list(first) if isinstance(first, dict) else []
 
 
-def _list_names(column: Column) -> list[str]:
+def list_names(column: Column) -> list[str]:
     """A name for each entry, if the cells are lists or mappings of numbers."""
     sample = column[:16]
     if (lists := as_lists(sample)) is None or not _holds_numbers(lists.flatten()):
@@ -104,7 +104,7 @@ def find_candidates(
         free = list(range(len(table.names)))
     free = [column for column in free if column not in taken]
     plain = [column for column in free if _holds_numbers(first.columns[column])]
-    lists = {x: names for x in set(free) - set(plain) if (names := _list_names(first.columns[x]))}
+    lists = {x: names for x in set(free) - set(plain) if (names := list_names(first.columns[x]))}
     if layout.scores and free and not (lists and len(free) == 1):
         limits.check_num_classes(len(free))
         return Candidates(free, [table.names[x] for x in free], False, True)

@@ -5,7 +5,6 @@ import io
 import itertools
 import json
 import math
-import re
 import zipfile
 from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
@@ -20,7 +19,6 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from transts_jax.tables.cells import as_arrow, as_python, as_text, cell_text, is_list
-from transts_jax.tables.header import is_number
 from transts_jax.tables.table import Column
 
 Batches = Iterable[list[Column]]
@@ -29,11 +27,6 @@ Writer = Callable[[BinaryIO, pa.Schema, Batches], None]
 SHEET_ROWS, SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 # A spreadsheet keeps no more digits of a number.
 _LARGEST_EXACT_IN_SHEET = 10**15
-
-
-def guard_formula(text: str) -> str:
-    """Puts an apostrophe before text that a spreadsheet would run, on opening it in a CSV."""
-    return f"'{text}" if re.match(r"[-=+@\t\r].", text) and not is_number(text) else text
 
 
 def _delimited(delimiter: str) -> Writer:

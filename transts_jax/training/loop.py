@@ -33,7 +33,7 @@ class Loop:
 
     def __init__(self, trainer: Trainer, preprocessing: Preprocessing, batch_size: int) -> None:
         devices.check_batch_size(batch_size)
-        self._trainer, self._preprocessing, self._batch_size = trainer, preprocessing, batch_size
+        self.trainer, self._preprocessing, self._batch_size = trainer, preprocessing, batch_size
 
         def step(state: Any, raw: RawBatch, key: Array, count: Array) -> Any:
             augment_key, method_key = jax.random.split(jax.random.fold_in(key, count))
@@ -67,7 +67,12 @@ class Loop:
         run = checkpoints.restore(self._start(key, train))
         steps_per_epoch = len(train) // self._batch_size
         num_steps = epochs * steps_per_epoch
-        if run.step >= num_steps:
+
+        def is_over() -> bool:
+            since_best = len(run.curves) - 1 - run.best_epoch
+            return run.step >= num_steps or self.trainer.stops(since_best)
+
+        if is_over():
             return run
         if run.step:
             say(f"Resuming in epoch {len(run.curves) + 1}, after step {run.step:,}")
@@ -95,14 +100,20 @@ class Loop:
                             checkpoints.save(run)
                 self._end_epoch(run, state, val, steps_per_epoch)
                 hosts.on_first(curves.write, run.curves)
-                if run.step == num_steps or checkpoints.is_due(epoch_ended=True):
+                if is_over() or checkpoints.is_due(epoch_ended=True):
                     checkpoints.save(run)
+                if is_over():
+                    break
         return run
+
+    def result(self, run: Snapshot) -> Any:
+        """Returns the state that a finished run predicts with."""
+        return run.best_state if self.trainer.keeps_best_epoch else run.state
 
     def _start(self, key: Array, train: Split) -> Snapshot:
         init_key, order_key, step_key = np.asarray(jax.random.key_data(jax.random.split(key, 3)))
         example = self._preprocessing.for_evaluation(train.images[:1])
-        state = jax.tree.map(np.asarray, self._trainer.init(init_key, example))
+        state = jax.tree.map(np.asarray, self.trainer.init(init_key, example))
         return Snapshot(state, state, order_key, step_key)
 
     def _take_steps(
@@ -137,7 +148,7 @@ class Loop:
         if not np.isfinite(logits).all():
             raise _divergence("The validation logits are not finite", run)
         ended = EpochEnd(epoch, logits, val.labels)
-        run.state = self._trainer.end_epoch(_finite_on_host(state, run), ended)
+        run.state = self.trainer.end_epoch(_finite_on_host(state, run), ended)
         accuracy = float(np.mean(logits.argmax(axis=1) == val.labels))
         if epoch == 0 or accuracy > run.curves[run.best_epoch]["val_accuracy"]:
             run.best_state, run.best_epoch = run.state, epoch

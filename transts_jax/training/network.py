@@ -29,7 +29,7 @@ def whole_batch(local: Any) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """A model and its optimiser. `update` must run under the loop's `pmap`.
+    """A model and its optimiser. Its steps must run under the loop's `pmap`.
 
     Attributes:
         model: The architecture.
@@ -54,31 +54,45 @@ class Network:
         variables = {"params": state.params, "batch_stats": state.batch_stats}
         return self.model.apply(variables, images, train=False)  # type: ignore[return-value]
 
-    def update(
-        self, state: NetworkState, images: Array, key: Array, loss: Callable[[Array], Array]
+    def forward(self, state: NetworkState, images: Array, key: Array) -> tuple[Outputs, Any]:
+        """Runs the model in training mode on this device's images, and returns new statistics too.
+
+        `key` is for dropout, and the same on every device.
+        """
+        outputs, changed = self.model.apply(
+            {"params": state.params, "batch_stats": state.batch_stats},
+            images,
+            train=True,
+            rngs={"dropout": key},
+            mutable="batch_stats",
+        )
+        return outputs, changed.get("batch_stats", {})
+
+    def descend(
+        self, state: NetworkState, objective: Callable[[NetworkState], tuple[Array, Any]]
     ) -> tuple[NetworkState, Array]:
         """Takes one step, and returns the new state and the loss.
 
-        Args:
-            state: The state before the step.
-            images: This device's images.
-            key: For dropout; the same on every device.
-            loss: A function of the logits of the whole batch.
+        `objective` returns the loss of the whole batch, and the statistics from `forward`.
         """
 
-        def objective(params: Any) -> tuple[Array, Any]:
-            outputs, changed = self.model.apply(
-                {"params": params, "batch_stats": state.batch_stats},
-                images,
-                train=True,
-                rngs={"dropout": key},
-                mutable="batch_stats",
-            )
-            return loss(whole_batch(outputs.logits)), changed.get("batch_stats", {})
+        def of_params(params: Any) -> tuple[Array, Any]:
+            return objective(state._replace(params=params))
 
-        (value, batch_stats), grads = jax.value_and_grad(objective, has_aux=True)(state.params)
+        (value, batch_stats), grads = jax.value_and_grad(of_params, has_aux=True)(state.params)
         # Every device differentiates its own copy of the same loss, so the mean is the gradient.
         grads = lax.pmean(grads, AXIS)
         updates, optimizer_state = self.optimizer.update(grads, state.optimizer_state, state.params)
         params = optax.apply_updates(state.params, updates)
         return NetworkState(params, batch_stats, optimizer_state), value
+
+    def update(
+        self, state: NetworkState, images: Array, key: Array, loss: Callable[[Array], Array]
+    ) -> tuple[NetworkState, Array]:
+        """`descend` for a loss that is a function of the logits of the whole batch."""
+
+        def objective(state: NetworkState) -> tuple[Array, Any]:
+            outputs, batch_stats = self.forward(state, images, key)
+            return loss(whole_batch(outputs.logits)), batch_stats
+
+        return self.descend(state, objective)

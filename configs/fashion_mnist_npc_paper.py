@@ -1,0 +1,15 @@
+"""Fashion-MNIST with 20% symmetric noise, on the NPC paper's protocol: hours on a CPU.
+
+It serves the rows CE and CE with NPC. The other columns differ in noise.kind and noise.rate.
+
+    python calibrate.py --config=configs/fashion_mnist_npc_paper.py[:quick] [--config.data.dir=DIR]
+"""
+
+from ml_collections import ConfigDict
+
+from transts_jax.experiments import recipes
+
+
+def get_config(variant: str | None = None) -> ConfigDict:
+    config = recipes.npc_paper("fashion_mnist")
+    return recipes.with_variant(config, variant)

@@ -1,0 +1,133 @@
+"""Fitting NPC's frozen form on any arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from transts_jax.api import doubts, storage
+from transts_jax.api.corrector import Corrector
+from transts_jax.api.options import check_option
+from transts_jax.correction import PRIORS, frozen, model
+from transts_jax.scores import checks
+from transts_jax.scores.checks import Floats
+from transts_jax.scores.columns import with_class_names
+from transts_jax.scores.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
+
+_LEAST_ROWS_PER_CLASS = 20
+_MOST_CHANGED = 0.5
+
+
+def fit_npc(
+    logits: ArrayLike | None = None,
+    *,
+    probs: ArrayLike | None = None,
+    embeddings: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+    prior: str = "broad",
+    strength: float = model.PUBLISHED_STRENGTH,
+    seed: int = 0,
+) -> Corrector:
+    """Fits NPC on a classifier's outputs for the rows that it was trained on. It needs no labels.
+
+    Args:
+        logits: Shape (N, K), or (N,) for the log-odds of class 1.
+        probs: Probabilities, in place of `logits`.
+        embeddings: Shape (N, D): the input of the classifier's last layer. Without them the logits
+            stand in, which corrects far less.
+        class_names: As for `fit`.
+        prior: Which neighbours vote on a row's true class: "broad" or "published".
+        strength: The paper's ρ: how much the prior favours the class that wins the vote.
+        seed: For the choice of voters and for training.
+
+    Raises:
+        ValueError, TypeError: On bad input, naming the argument and its first bad row.
+
+    Warns:
+        CalibrationWarning: When there is a reason to doubt the fit.
+    """
+    PRIORS[prior]
+    kind, values = pick_kind(logits, probs)
+    values, class_names = with_class_names(values, kind, class_names)
+    checked = TO_LOGITS[kind](values, kind)
+    names = checks.check_class_names(class_names, checked.shape[1])
+    strength, seed = check_option("strength", strength, 0), check_option("seed", seed, 0)
+    zero_gap = choose_zero_gap(checked)
+    checked = fill_zeros(checked, zero_gap)
+    if embeddings is None:
+        vectors = np.asarray(frozen.logits_as_embeddings(checked))
+    else:
+        vectors = checks.check_embeddings(embeddings)
+        checks.check_num_rows(vectors, "embeddings", len(checked), kind)
+
+    voters = PRIORS[prior](vectors, softmax(checked, axis=1), np.random.default_rng(seed))
+    votes = voters.vote(vectors)
+    corrector = corrector_from_votes(
+        checked, None if embeddings is None else vectors, votes, strength=strength, seed=seed
+    )
+    params = corrector.params | ({} if zero_gap is None else {"zero_gap": np.array(zero_gap, "f4")})
+    diagnostics = {"prior": prior, **corrector.diagnostics}
+    if isinstance(names, checks.NumberedClasses):
+        diagnostics["numbered_classes"] = True
+    doubts.warn(diagnostics["warnings"])
+    return Corrector(
+        method=corrector.method,
+        num_classes=corrector.num_classes,
+        class_names=names and tuple(names),
+        kind=kind,
+        params=params,
+        diagnostics=diagnostics,
+    )
+
+
+def corrector_from_votes(
+    logits: Floats, embeddings: Floats | None, votes: Floats, *, strength: float, seed: int
+) -> Corrector:
+    """The rest of `fit_npc`, for checked arrays whose neighbours have voted."""
+    predicted, num_classes = logits.argmax(axis=1), logits.shape[1]
+    params, loss = jax.device_get(
+        frozen.fit_frozen(
+            jax.random.key(seed),
+            frozen.logits_as_embeddings(logits) if embeddings is None else embeddings,
+            predicted,
+            model.prior_concentration(votes.argmax(axis=1), num_classes, strength),
+        )
+    )
+    if not all(np.isfinite(x).all() for x in (loss, *params.values())):
+        raise ValueError("NPC's input is too large for float32 arithmetic. Scale it down.")
+    found: dict[str, Any] = {"num_rows": len(logits), "strength": strength, "loss": float(loss)}
+    corrector = Corrector(
+        method=storage.WITHOUT_EMBEDDINGS if embeddings is None else storage.WITH_EMBEDDINGS,
+        num_classes=num_classes,
+        class_names=None,
+        kind="logits",
+        params=params,
+        diagnostics=found,
+    )
+    corrected, _ = corrector.predict_top(logits, embeddings=embeddings)
+    found["share_changed"] = float(np.mean(corrected != predicted))
+    found["warnings"] = _doubts(predicted, corrected, num_classes)
+    return corrector
+
+
+def _doubts(predicted: Any, corrected: Any, num_classes: int) -> list[str]:
+    found = []
+    if len(predicted) < _LEAST_ROWS_PER_CLASS * num_classes:
+        found.append(
+            f"NPC has only {len(predicted):,} rows for {num_classes:,} classes, too few for "
+            "neighbours to vote. Fit it on the rows that the classifier was trained on."
+        )
+    if lost := num_classes - len(np.unique(corrected)):
+        found.append(
+            f"NPC gives no row to {lost} of the {num_classes:,} classes. A class that is rare, or "
+            "that the classifier never predicts, loses every vote."
+        )
+    if (changed := np.mean(corrected != predicted)) > _MOST_CHANGED:
+        found.append(
+            f"NPC changes {changed:.0%} of the predictions. Check that the embeddings are the "
+            "classifier's own, with their rows in the same order."
+        )
+    return found

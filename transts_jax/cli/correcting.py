@@ -1,0 +1,119 @@
+"""What `transts npc` does."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from transts_jax import api
+from transts_jax.api import storage
+from transts_jax.api.options import check_option
+from transts_jax.cli.inputs import LabelledScores, layout_of, noise_options
+from transts_jax.cli.output import check_output, print_json, with_flags
+from transts_jax.core.compilation import use_persistent_cache
+from transts_jax.core.progress import say
+from transts_jax.report.judge import quietly
+from transts_jax.tables import read_labelled_table
+from transts_jax.tables.calibrator_columns import RECORD
+from transts_jax.tables.training_rows import TrainingRows, read_training_rows
+
+_FOR_VALIDATION = (
+    *("verified", "weights", "annotator", "label_base"),
+    *("noise_rate", "transition", "clean_labels"),
+)
+
+
+def run_npc(arguments: argparse.Namespace) -> None:
+    """Fits and saves NPC, with a calibrator if there are validation rows."""
+    _check_flags(arguments)
+    use_persistent_cache()
+    layout, kind = layout_of(arguments), arguments.kind
+    train = read_training_rows(arguments.file, kind, layout, embedded=not arguments.no_embeddings)
+    held_out = None
+    noise: dict[str, Any] = {}
+    if arguments.validation:
+        held_out = read_labelled_table(arguments.validation, kind, layout, _outline(train, kind))
+        noise = (
+            {"noise_rate": 0.0} if arguments.clean_labels else noise_options(arguments, held_out)
+        )
+    for note in train.notes + (held_out.notes if held_out else []):
+        say(note)
+    if train.embeddings is None and not arguments.no_embeddings:
+        say("It has no embeddings, so the scores stand in and correct far less. See --embeddings.")
+
+    say(f"Fitting NPC on {len(train.scores):,} rows.")
+    with quietly():
+        corrector = api.fit_npc(
+            **{kind: train.scores},
+            embeddings=train.embeddings,
+            class_names=train.class_names,
+            prior=arguments.prior,
+            strength=arguments.strength,
+            seed=arguments.seed,
+        )
+        corrector.diagnostics[RECORD] = train.record
+        if held_out:
+            corrector = _calibrated(corrector, held_out, noise)
+    corrector.save(arguments.out)
+
+    found = corrector.diagnostics
+    doubts = [with_flags(doubt) for doubt in found["warnings"]]
+    for doubt in doubts:
+        say(f"warning: {doubt}")
+    if arguments.json:
+        about = {x: getattr(corrector, x) for x in ("method", "kind", "num_classes", "class_names")}
+        print_json({"out": str(arguments.out), **about, **found, "warnings": doubts})
+    else:
+        print(*_in_words(corrector), f"Wrote {arguments.out}.", sep="\n")
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    check_option("strength", arguments.strength, 0)
+    inputs = [arguments.file, arguments.validation, arguments.transition, *(arguments.label or ())]
+    check_output(arguments.out, inputs)
+    if arguments.embeddings and arguments.no_embeddings:
+        raise ValueError("Give --embeddings or --no-embeddings, not both.")
+    if arguments.validation is None:
+        values = {name: getattr(arguments, name) for name in _FOR_VALIDATION}
+        if unused := [name for name, x in values.items() if x is not None and x is not False]:
+            raise ValueError(f"--{unused[0].replace('_', '-')} is for the rows of --validation.")
+    elif not arguments.label:
+        raise ValueError("--validation needs --label, the column of its labels.")
+
+
+def _outline(train: TrainingRows, kind: Any) -> api.Corrector:
+    """Enough of a corrector to read the validation table by, so that its faults show at once."""
+    vectors = train.embeddings
+    return api.Corrector(
+        method=storage.WITHOUT_EMBEDDINGS if vectors is None else storage.WITH_EMBEDDINGS,
+        num_classes=max(train.scores.shape[1], 2),
+        class_names=train.class_names,
+        kind=kind,
+        params={} if vectors is None else {"centre": np.zeros(vectors.shape[1])},
+        diagnostics={RECORD: train.record},
+    )
+
+
+def _calibrated(corrector: api.Corrector, rows: LabelledScores, noise: dict) -> api.Corrector:
+    given = {
+        rows.kind: rows.scores,
+        "verified_labels": rows.verified_labels,
+        "weights": rows.weights,
+    }
+    named = dataclasses.replace(corrector, class_names=rows.class_names)
+    return named.calibrated(labels=rows.labels, embeddings=rows.embeddings, **given, **noise)
+
+
+def _in_words(corrector: api.Corrector) -> Iterator[str]:
+    found = corrector.diagnostics
+    yield f"NPC changes {found['share_changed']:.1%} of the {found['num_rows']:,} predictions."
+    if corrector.calibrator is None:
+        yield "Its confidence is not calibrated, and its gain is unchecked. See --validation."
+        return
+    yield (
+        f"Agreement with the validation labels goes from {found['agreement_before']:.1%} to "
+        f"{found['agreement_after']:.1%}."
+    )
+    yield corrector.calibrator.diagnostics["summary"]

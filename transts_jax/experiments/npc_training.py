@@ -1,0 +1,78 @@
+"""Fine-tuning NPC on a run's classifier."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from scipy.special import softmax
+
+from transts_jax.core.progress import say
+from transts_jax.correction import model, rank_suspects
+from transts_jax.data.image_files import ImageFiles
+from transts_jax.experiments import builders
+from transts_jax.experiments.noisy_data import NoisyData
+from transts_jax.experiments.npc_folder import FineTuned, load_fine_tuned
+from transts_jax.experiments.npc_rows import neighbours
+from transts_jax.experiments.train import exclusive, prepare_data, run_loop
+from transts_jax.report.corrections import NUM_SUSPECTS_SHOWN
+from transts_jax.scores import Scores
+from transts_jax.training import hosts
+from transts_jax.training.loop import Loop
+from transts_jax.training.npc import NPC, NPCState
+
+_LARGEST_PICTURE = 128
+
+
+def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -> FineTuned:
+    """Trains NPC in `folder`, or resumes it, for the classifier in `workdir`."""
+    data = prepare_data(config, workdir)
+    network = builders.create_npc_network(config, data.num_classes, len(data.train))
+    classifier = builders.create_loop(config, data.num_classes, len(data.train))
+    with exclusive(workdir):
+        if finished := hosts.on_first(load_fine_tuned, folder):
+            return finished
+        trained = classifier.result(run_loop(classifier, config, data, workdir))
+        say(f"Fine-tuning NPC with the {config.npc.prior} prior in {folder}")
+        assert scores.train_logits is not None
+        predicted = scores.train_logits.argmax(axis=1).astype(np.int32)
+        votes = hosts.on_first(lambda: neighbours(scores, config.npc.prior, config.seed)[1])
+        voted = votes.argmax(axis=1).astype(np.int32)
+        trainer = NPC(network, classifier.trainer, trained, predicted, voted, config.npc.strength)
+        loop = Loop(trainer, builders.create_preprocessing(config), config.npc.batch_size)
+        run = loop.train(
+            jax.random.fold_in(jax.random.key(config.seed), 2),
+            data.train,
+            data.val,
+            epochs=config.npc.epochs,
+            workdir=folder,
+            checkpoint_minutes=config.record.checkpoint_minutes,
+        )
+        fine_tuned = _outcome(loop, run.state, data, softmax(scores.train_logits, axis=1))
+        hosts.on_first(fine_tuned.save, folder)
+    return fine_tuned
+
+
+def _outcome(loop: Loop, state: NPCState, data: NoisyData, train_probs: Any) -> FineTuned:
+    on_train = loop.predict(state, data.train, ("logits", "embedding"))
+    scores = Scores(
+        train_logits=on_train["logits"],
+        train_labels=data.train.labels,
+        val_logits=loop.predict(state, data.val)["logits"],
+        val_labels=data.val.labels,
+        test_logits=loop.predict(state, data.test)["logits"],
+        test_labels=data.test.labels,
+        **data.for_scores,
+    )
+    images, names = data.train.images, data.rows[: len(data.train)].astype(str)
+    if isinstance(images, ImageFiles):
+        names = np.array([os.fsdecode(name) for name in images.names])
+    corrected = softmax(on_train["logits"], axis=1)
+    suspects = rank_suspects(corrected, data.train.labels)[:NUM_SUSPECTS_SHOWN]
+    stride = -(-max(images.shape[1:3]) // _LARGEST_PICTURE)
+    joint = model.predicted_and_true(state.heads, on_train["embedding"], train_probs)
+    return FineTuned(
+        scores, np.asarray(joint), names, suspects, images[suspects][:, ::stride, ::stride]
+    )

@@ -1,6 +1,6 @@
 """NPC on an MLP that has memorised 20% symmetric noise in Fashion-MNIST: minutes on a CPU.
 
-It has the noise of the NPC paper's table, with a smaller network and the broad prior.
+It has the noise of the NPC paper's table, with a smaller network and this project's prior.
 
     python calibrate.py --config=configs/fashion_mnist_npc.py[:quick] [--config.data.dir=DIR]
 """

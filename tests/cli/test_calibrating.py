@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from scipy.special import expit
@@ -145,3 +146,14 @@ def test_help_lists_every_method_and_imports_nothing_heavy():
     assert "argparse" in imported
     assert not imported & {"jax", "numpy", "pandas", "pyarrow", "rich"}
     assert set(tj.methods()) <= set(done.stdout.replace(",", " ").split())
+
+
+def test_export_writes_a_model_that_gives_the_same_numbers():
+    main(QUICK)
+    main(["export", "model.json", "--out", "model.onnx"])
+    (served,) = onnxruntime.InferenceSession("model.onnx").run(
+        None, {"logits": LOGITS.astype("f4")}
+    )
+    np.testing.assert_allclose(served, tj.load("model.json").predict_proba(LOGITS), atol=1e-5)
+    with pytest.raises(SystemExit, match="also an input"):
+        main(["export", "model.json", "--out", "model.json"])

@@ -16,7 +16,8 @@ def overrides(text):
 # Batch statistics, dropout, augmentation and MMCE could each depend on how the batch is divided.
 SPANS_THE_BATCH = overrides(
     "model.name=npc_mnist model.width=2 data.pad=1 data.flip=true train.loss=mmce train.epochs=1 "
-    "train.optimizer=sgd train.learning_rate=0.02 train.batch_size=128 estimator.separate=false"
+    "train.optimizer=sgd train.learning_rate=0.02 train.batch_size=128 estimator.separate=false "
+    "npc.enabled=true npc.epochs=1 npc.learning_rate=1e-4 calibrate.methods=temperature"
 )
 
 
@@ -41,6 +42,9 @@ def assert_same_training(workdir, other):
         np.testing.assert_allclose(found[name], array, rtol=1e-5, atol=2e-5, err_msg=name)
     expected, found = (tj.load_scores(path / "scores.npz") for path in (workdir, other))
     np.testing.assert_allclose(found.test_logits, expected.test_logits, atol=1e-4)
+    # Adam magnifies the rounding of a small gradient.
+    expected, found = (tj.load_scores(*x.glob("npc/*/scores.npz")) for x in (workdir, other))
+    np.testing.assert_allclose(found.test_logits, expected.test_logits, atol=1e-3)
 
 
 @pytest.fixture(scope="module")

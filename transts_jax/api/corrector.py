@@ -149,7 +149,7 @@ class Corrector(Calibrator):
         if (embeddings is None) != (self.embedding_size is None):
             fitted = "with embeddings, and needs" if embeddings is None else "without, and takes no"
             raise TypeError(f"This NPC was fitted {fitted} embeddings=.")
-        if embeddings is None or not num_rows:
+        if embeddings is None:
             return None
         checked = checks.check_embeddings(embeddings)
         checks.check_num_rows(checked, "embeddings", num_rows, self.kind)

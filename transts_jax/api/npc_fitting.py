@@ -13,7 +13,7 @@ from transts_jax.api.corrector import Corrector
 from transts_jax.api.options import check_option
 from transts_jax.correction import PRIORS, frozen, model
 from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats
+from transts_jax.scores.checks import Floats, Ints
 from transts_jax.scores.columns import with_class_names
 from transts_jax.scores.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
 
@@ -27,7 +27,7 @@ def fit_npc(
     probs: ArrayLike | None = None,
     embeddings: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
-    prior: str = "broad",
+    prior: str = "denoised",
     strength: float = model.PUBLISHED_STRENGTH,
     seed: int = 0,
 ) -> Corrector:
@@ -39,7 +39,7 @@ def fit_npc(
         embeddings: Shape (N, D): the input of the classifier's last layer. Without them the logits
             stand in, which corrects far less.
         class_names: As for `fit`.
-        prior: Which neighbours vote on a row's true class: "broad" or "published".
+        prior: How neighbours vote on a row's true class: "denoised", "broad" or "published".
         strength: The paper's ρ: how much the prior favours the class that wins the vote.
         seed: For the choice of voters and for training.
 
@@ -63,10 +63,9 @@ def fit_npc(
         vectors = checks.check_embeddings(embeddings)
         checks.check_num_rows(vectors, "embeddings", len(checked), kind)
 
-    voters = PRIORS[prior](vectors, softmax(checked, axis=1), np.random.default_rng(seed))
-    votes = voters.vote(vectors)
+    voted = PRIORS[prior](vectors, softmax(checked, axis=1), seed).classes
     corrector = corrector_from_votes(
-        checked, None if embeddings is None else vectors, votes, strength=strength, seed=seed
+        checked, None if embeddings is None else vectors, voted, strength=strength, seed=seed
     )
     params = corrector.params | ({} if zero_gap is None else {"zero_gap": np.array(zero_gap, "f4")})
     diagnostics = {"prior": prior, **corrector.diagnostics}
@@ -84,7 +83,7 @@ def fit_npc(
 
 
 def corrector_from_votes(
-    logits: Floats, embeddings: Floats | None, votes: Floats, *, strength: float, seed: int
+    logits: Floats, embeddings: Floats | None, voted: Ints, *, strength: float, seed: int
 ) -> Corrector:
     """The rest of `fit_npc`, for checked arrays whose neighbours have voted."""
     predicted, num_classes = logits.argmax(axis=1), logits.shape[1]
@@ -93,7 +92,7 @@ def corrector_from_votes(
             jax.random.key(seed),
             frozen.logits_as_embeddings(logits) if embeddings is None else embeddings,
             predicted,
-            model.prior_concentration(votes.argmax(axis=1), num_classes, strength),
+            model.prior_concentration(voted, num_classes, strength),
         )
     )
     if not all(np.isfinite(x).all() for x in (loss, *params.values())):

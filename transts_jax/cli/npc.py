@@ -30,9 +30,9 @@ def add_commands(commands: Any) -> None:
     npc.add_argument("--no-embeddings", action="store_true", help="use the scores alone")
     npc.add_argument(
         "--prior",
-        choices=("broad", "published"),
-        default="broad",
-        help="which neighbours vote on a row's true class (default: broad)",
+        choices=("denoised", "broad", "published"),
+        default="denoised",
+        help="how neighbours vote on a row's true class (default: denoised)",
     )
     npc.add_argument(
         "--strength", type=float, default=5.0, metavar="RHO", help="of the prior (default: 5)"

@@ -7,12 +7,12 @@ from transts_jax.correction.analyses import (
     transition_by_counting,
     transition_from_correction,
 )
-from transts_jax.correction.priors import PRIORS, Voters
+from transts_jax.correction.priors import PRIORS, Prior
 
 __all__ = [
     "PRIORS",
     "Changes",
-    "Voters",
+    "Prior",
     "count_changes",
     "rank_suspects",
     "transition_by_counting",

@@ -78,7 +78,7 @@ def _npc() -> ConfigDict:
     """NPC, which follows the classifier and never changes it."""
     npc = ConfigDict()
     npc.enabled = False
-    npc.prior = "broad"  # Or "published".
+    npc.prior = "denoised"  # Or "broad", or "published".
     npc.strength = 5.0  # The paper's ρ.
     npc.epochs = 10  # This and the rest are for fine-tuning, and not for the frozen forms.
     npc.batch_size = 128

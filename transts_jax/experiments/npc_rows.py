@@ -12,7 +12,7 @@ from transts_jax import api
 from transts_jax.api.corrector import agreement
 from transts_jax.api.npc_fitting import corrector_from_votes
 from transts_jax.api.options import check_option
-from transts_jax.correction import PRIORS, Voters, frozen, model
+from transts_jax.correction import PRIORS, Prior, frozen, model
 from transts_jax.experiments.npc_folder import FineTuned
 from transts_jax.report import Comparison, Result
 from transts_jax.report.corrections import Corrections, analyse
@@ -23,7 +23,7 @@ from transts_jax.scores.checks import Floats
 _NEEDED = ("train_logits", "train_embeddings", "val_embeddings", "test_embeddings")
 # A vote has exact zeros, which no log-loss survives.
 _VOTE_SMOOTHING = 0.01
-_BASELINE = "A baseline: the neighbours' vote alone, which is NPC's prior."
+_BASELINE = "A baseline: the neighbours' vote, without NPC's generative model."
 
 
 def check_npc(npc: ConfigDict) -> None:
@@ -41,12 +41,10 @@ def wants_npc(scores: Scores, config: ConfigDict) -> bool:
 
 
 @functools.lru_cache(maxsize=1)
-def neighbours(scores: Scores, prior: str, seed: int) -> tuple[Voters, Floats]:
-    """Returns the voters and their votes on the training rows, which every form of NPC shares."""
+def prior_of(scores: Scores, name: str, seed: int) -> Prior:
+    """Returns the prior, which every form of NPC shares."""
     embeddings: Any = scores.train_embeddings
-    probs = softmax(scores.train_logits, axis=1)
-    voters = PRIORS[prior](embeddings, probs, np.random.default_rng(seed))
-    return voters, voters.vote(embeddings)
+    return PRIORS[name](embeddings, softmax(scores.train_logits, axis=1), seed)
 
 
 def with_npc(
@@ -54,22 +52,16 @@ def with_npc(
 ) -> Comparison:
     """Adds the rows and the analyses, which are of the fine-tuned form if there is one."""
     npc, arrays = config.npc, scores.present()
-    voters, votes = neighbours(scores, npc.prior, config.seed)
+    prior = prior_of(scores, npc.prior, config.seed)
     options = {"strength": npc.strength, "seed": config.seed}
     with quietly():
         correctors = [
             corrector_from_votes(
-                arrays["train_logits"], arrays["train_embeddings"], votes, **options
+                arrays["train_logits"], arrays["train_embeddings"], prior.classes, **options
             ),
             api.fit_npc(arrays["train_logits"], prior=npc.prior, **options),
         ]
-    smoothed = (1 - _VOTE_SMOOTHING) * voters.vote(arrays["test_embeddings"])
-    judge = Judge(
-        {"probs": smoothed + _VOTE_SMOOTHING / scores.num_classes},
-        scores.test_labels,
-        comparison.correction,
-    )
-    results = [dataclasses.replace(judge.bare("knn_vote"), notes=(_BASELINE,), usable=False)]
+    results = _vote_rows(prior, scores, comparison.correction)
     if fine_tuned:
         results += _fine_tuned_rows(fine_tuned.scores, scores, comparison.correction)
     results += _frozen_rows(correctors, scores, comparison.correction)
@@ -79,6 +71,17 @@ def with_npc(
         results=[*comparison.results, *results],
         corrections=_analyses(scores, fine_tuned, correctors[0]),
     )
+
+
+def _vote_rows(prior: Prior, scores: Scores, noise: api.Calibrator | None) -> list[Result]:
+    votes = prior.voters.vote(scores.present()["test_embeddings"])
+    rows = {"knn_vote": votes} | ({"knn_denoised": prior.read(votes)} if prior.mixture else {})
+    results = []
+    for name, probs in rows.items():
+        smoothed = (1 - _VOTE_SMOOTHING) * probs + _VOTE_SMOOTHING / scores.num_classes
+        result = Judge({"probs": smoothed}, scores.test_labels, noise).bare(name)
+        results.append(dataclasses.replace(result, notes=(_BASELINE,), usable=False))
+    return results
 
 
 def _guard(scores: Scores, corrected_val: Floats) -> list[str]:

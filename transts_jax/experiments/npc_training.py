@@ -15,7 +15,7 @@ from transts_jax.data.image_files import ImageFiles
 from transts_jax.experiments import builders
 from transts_jax.experiments.noisy_data import NoisyData
 from transts_jax.experiments.npc_folder import FineTuned, load_fine_tuned
-from transts_jax.experiments.npc_rows import neighbours
+from transts_jax.experiments.npc_rows import prior_of
 from transts_jax.experiments.train import exclusive, prepare_data, run_loop
 from transts_jax.report.corrections import NUM_SUSPECTS_SHOWN
 from transts_jax.scores import Scores
@@ -38,8 +38,7 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
         say(f"Fine-tuning NPC with the {config.npc.prior} prior in {folder}")
         assert scores.train_logits is not None
         predicted = scores.train_logits.argmax(axis=1).astype(np.int32)
-        votes = hosts.on_first(lambda: neighbours(scores, config.npc.prior, config.seed)[1])
-        voted = votes.argmax(axis=1).astype(np.int32)
+        voted = hosts.on_first(lambda: prior_of(scores, config.npc.prior, config.seed).classes)
         trainer = NPC(network, classifier.trainer, trained, predicted, voted, config.npc.strength)
         loop = Loop(trainer, builders.create_preprocessing(config), config.npc.batch_size)
         run = loop.train(

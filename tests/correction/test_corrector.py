@@ -1,0 +1,137 @@
+import json
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import transts_jax as tj
+from tests.correction.blobs import NOISE, TEST, TRAIN, VAL
+
+NAMES = ("cat", "dog", "eel")
+STORED = Path(__file__).parents[1] / "stored/correctors_v1"
+
+
+@pytest.fixture(scope="module")
+def corrector():
+    return tj.fit_npc(TRAIN.logits, embeddings=TRAIN.embeddings, class_names=NAMES)
+
+
+@pytest.fixture(scope="module")
+def calibrated(corrector):
+    return corrector.calibrated(VAL.logits, np.array(NAMES)[VAL.labels], embeddings=VAL.embeddings)
+
+
+def on_test(fitted):
+    return fitted.predict_proba(TEST.logits, embeddings=TEST.embeddings)
+
+
+@pytest.mark.parametrize(
+    ("prior", "least"), [("denoised", 0.95), ("broad", 0.92), ("published", 0.85)]
+)
+def test_accuracy_rises_for_a_classifier_that_memorised_noise(prior, least):
+    before = np.mean(TEST.logits.argmax(axis=1) == TEST.classes)
+    fitted = tj.fit_npc(TRAIN.logits, embeddings=TRAIN.embeddings, prior=prior)
+    assert before < 0.8 < least < np.mean(on_test(fitted).argmax(axis=1) == TEST.classes)
+
+
+def test_calibration_lifts_the_ceiling_of_the_prior(corrector, calibrated):
+    before, after = (tj.evaluate(on_test(x), TEST.classes) for x in (corrector, calibrated))
+    assert after["accuracy"] == before["accuracy"]
+    assert after["ece"] < 0.03 < 0.07 < before["ece"]
+    np.testing.assert_allclose(calibrated.transition, NOISE, atol=0.06)
+    assert calibrated.diagnostics["agreement_after"] > calibrated.diagnostics["agreement_before"]
+    assert corrector.calibrator is None
+
+
+def test_the_guard_warns_if_agreement_falls(corrector):
+    options = {"embeddings": TRAIN.embeddings, "method": "temperature"}
+    with pytest.warns(tj.CalibrationWarning, match="lowers the agreement.*Do not use it"):
+        doubted = corrector.calibrated(TRAIN.logits, TRAIN.labels, **options)
+    assert len(doubted.diagnostics["warnings"]) == 1
+    again = doubted.calibrated(VAL.logits, VAL.labels, **options | {"embeddings": VAL.embeddings})
+    assert not again.diagnostics["warnings"]
+
+
+def test_it_saves_loads_and_runs_under_jit(corrector, calibrated, tmp_path):
+    for fitted in (corrector, calibrated):
+        fitted.save(tmp_path / "npc.json")
+        loaded = tj.load(tmp_path / "npc.json")
+        assert (type(loaded), loaded.class_names) == (tj.Corrector, NAMES)
+        np.testing.assert_array_equal(on_test(loaded), on_test(fitted))
+        classes, confidence = loaded.predict_top(TEST.logits, embeddings=TEST.embeddings)
+        np.testing.assert_array_equal(on_test(fitted)[np.arange(len(classes)), classes], confidence)
+        apply = jax.jit(lambda function: function(TEST.logits, TEST.embeddings))
+        np.testing.assert_allclose(apply(loaded.as_function()), on_test(fitted), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["npc_frozen", "npc_logits"])
+def test_version_1_loads(method):
+    loaded, stored = (
+        tj.load(STORED / f"{method}.json"),
+        json.loads((STORED / "outputs.json").read_text()),
+    )
+    given = {"embeddings": stored["embeddings"]} if method == "npc_frozen" else {}
+    np.testing.assert_allclose(
+        loaded.predict_proba(stored["logits"], **given), stored[method], atol=1e-5
+    )
+
+
+def test_without_embeddings_logits_and_probabilities_give_the_same():
+    fitted = tj.fit_npc(probs=softmax(TRAIN.logits, axis=1))
+    by_probs = fitted.predict_proba(probs=softmax(TEST.logits, axis=1))
+    np.testing.assert_allclose(fitted.predict_proba(logits=TEST.logits + 7), by_probs, atol=1e-4)
+    with pytest.raises(TypeError, match="takes no embeddings"):
+        fitted.predict_proba(logits=TEST.logits, embeddings=TEST.embeddings)
+
+
+def test_the_fit_is_repeatable_and_ignores_the_scale_of_embeddings(corrector):
+    scaled = tj.fit_npc(TRAIN.logits, embeddings=1024 * TRAIN.embeddings)
+    found = scaled.predict_proba(TEST.logits, embeddings=1024 * TEST.embeddings)
+    np.testing.assert_allclose(found, on_test(corrector), atol=1e-5)
+
+
+def test_rows_are_corrected_alike_in_any_number(corrector, monkeypatch):
+    expected = on_test(corrector)
+    monkeypatch.setattr("transts_jax.scores.blocks.SCORES_PER_BLOCK", 4096)
+    np.testing.assert_allclose(on_test(corrector), expected, atol=1e-6)
+    for count in (1, 17):
+        found = corrector.predict_proba(TEST.logits[:count], embeddings=TEST.embeddings[:count])
+        np.testing.assert_allclose(found, expected[:count], atol=1e-6)
+
+
+def test_embeddings_of_other_rows_are_doubted():
+    with pytest.warns(tj.CalibrationWarning) as caught:
+        tj.fit_npc(TRAIN.logits, embeddings=TEST.embeddings)
+    assert any("same order" in str(x.message) for x in caught)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"embeddings": TRAIN.embeddings[1:]}, "1499 rows"),
+        ({"embeddings": TRAIN.embeddings * np.nan}, "embeddings has NaN"),
+        ({"prior": "wide"}, "Unknown NPC prior"),
+        ({"strength": 0}, "strength must be"),
+    ],
+)
+def test_bad_input_to_the_fit_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        tj.fit_npc(TRAIN.logits, **options)
+
+
+def test_misuse_is_explained(corrector, tmp_path):
+    with pytest.raises(TypeError, match="needs embeddings="):
+        corrector.predict_proba(TEST.logits)
+    with pytest.raises(ValueError, match="7 columns, but NPC was fitted on 8"):
+        corrector.predict_proba(TEST.logits, embeddings=TEST.embeddings[:, 1:])
+    with pytest.raises(ValueError, match="fit_npc"):
+        tj.fit(VAL.logits, VAL.labels, method="npc")
+    with pytest.raises(ValueError, match="no ONNX form"):
+        tj.export_onnx(corrector, tmp_path / "npc.onnx")
+    text = (STORED / "npc_frozen.json").read_text()
+    for old, message in {'"trunk_bias"': "do not suit", '"coefficients"': "do not suit"}.items():
+        (tmp_path / "npc.json").write_text(text.replace(old, '"other"'))
+        with pytest.raises(ValueError, match=f"npc.json.*{message}"):
+            tj.load(tmp_path / "npc.json")

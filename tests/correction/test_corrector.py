@@ -38,7 +38,7 @@ def test_accuracy_rises_for_a_classifier_that_memorised_noise(prior, least):
 
 def test_calibration_lifts_the_ceiling_of_the_prior(corrector, calibrated):
     before, after = (tj.evaluate(on_test(x), TEST.classes) for x in (corrector, calibrated))
-    assert after["accuracy"] == before["accuracy"]
+    assert after["accuracy"] == pytest.approx(before["accuracy"], abs=0.002)
     assert after["ece"] < 0.03 < 0.07 < before["ece"]
     np.testing.assert_allclose(calibrated.transition, NOISE, atol=0.06)
     assert calibrated.diagnostics["agreement_after"] > calibrated.diagnostics["agreement_before"]

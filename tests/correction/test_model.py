@@ -33,7 +33,7 @@ def gamma_kl_by_quadrature(first, second):
 
 
 def test_the_kl_has_the_gamma_form():
-    prior = model.prior_concentration(np.array([0]), 3, 5.0)
+    prior = model.prior_concentration(np.eye(3)[:1], 5.0)
     np.testing.assert_allclose(prior, [[19 / 3, 4 / 3, 4 / 3]], rtol=1e-6)
     # The Dirichlet form would give 3.8196.
     assert model.gamma_kl(np.array([[2, 3, 1.5]]), prior)[0] == pytest.approx(4.2793, abs=1e-4)
@@ -47,7 +47,7 @@ def test_the_kl_is_zero_only_at_the_prior(posterior, prior):
 
 def test_the_loss_matches_a_reference():
     predicted, uniform = np.array([0, 3]), _rng.random((2, K))
-    prior = np.asarray(model.prior_concentration(np.array([1, 3]), K, 5.0), float)
+    prior = np.asarray(model.prior_concentration(np.eye(K)[[1, 3]], 5.0), float)
     found = model.negative_elbo(HEADS, FEATURES[:2], predicted, prior, uniform)
     for row in range(2):
         alpha = encode(FEATURES[row], predicted[row])
@@ -79,3 +79,11 @@ def test_an_identity_correction_returns_the_classifiers_probabilities():
     kernel = np.vstack([np.zeros((K, K)), 1e8 * np.eye(K)]).astype("f4")
     heads = {"encoder_kernel": kernel, "encoder_bias": np.zeros(K, "f4")}
     np.testing.assert_allclose(model.corrected_probs(heads, FEATURES, PROBS), PROBS, atol=1e-6)
+
+
+def test_the_prior_caps_the_mode_but_not_the_uncapped_form():
+    bias = np.array([np.log(np.expm1(5)), -30, -30, -30], "f4")
+    heads = {"encoder_kernel": np.zeros((2 * K, K), "f4"), "encoder_bias": bias}
+    capped, free = (model.corrected_probs(heads, FEATURES, PROBS, capped=x) for x in (True, False))
+    np.testing.assert_allclose(capped[:, 0], (5 + 1 / K) / 6, rtol=1e-5)
+    assert free[:, 0].min() > 0.999

@@ -33,7 +33,7 @@ class Corrector(Calibrator):
     Its `method` is "npc_frozen", or "npc_logits" if it takes no embeddings.
 
     Attributes:
-        calibrator: Applied to the logarithm of NPC's output, once `calibrated` has fitted it.
+        calibrator: Applied to the logarithm of NPC's uncapped output. `calibrated` fits it.
     """
 
     calibrator: Calibrator | None = None
@@ -67,9 +67,8 @@ class Corrector(Calibrator):
         embeddings: ArrayLike | None = None,
     ) -> Floats:
         """Returns probabilities of the true classes. Scores must be a table, with no mask."""
-        corrected = self._corrected(
-            self._logits(scores, logits, probs, class_axis, mask), embeddings
-        )
+        checked = self._logits(scores, logits, probs, class_axis, mask)
+        corrected = self._corrected(checked, embeddings, capped=self.calibrator is None)
         return self.calibrator.predict_proba(np.log(corrected)) if self.calibrator else corrected
 
     def predict_top(
@@ -84,9 +83,8 @@ class Corrector(Calibrator):
         embeddings: ArrayLike | None = None,
     ) -> tuple[NDArray[np.intp], Floats]:
         """Returns each row's corrected class index and its confidence."""
-        corrected = self._corrected(
-            self._logits(scores, logits, probs, class_axis, mask), embeddings
-        )
+        checked = self._logits(scores, logits, probs, class_axis, mask)
+        corrected = self._corrected(checked, embeddings, capped=self.calibrator is None)
         if self.calibrator:
             return self.calibrator.predict_top(np.log(corrected))
         return corrected.argmax(axis=1), corrected.max(axis=1)
@@ -111,7 +109,7 @@ class Corrector(Calibrator):
             CalibrationWarning: If the correction lowers the agreement with the labels.
         """
         checked = self._logits(scores, logits, probs, None, None)
-        corrected, names = self._corrected(checked, embeddings), self.label_names
+        corrected, names = self._corrected(checked, embeddings, capped=False), self.label_names
         calibrator = fit(np.log(corrected), labels, class_names=names, **options)
         weights = options.get("weights")
         ignored = None if weights is None else np.ravel(checks.as_floats(weights, "weights")) == 0
@@ -160,7 +158,7 @@ class Corrector(Calibrator):
             )
         return checked
 
-    def _corrected(self, logits: Floats, embeddings: Any) -> Floats:
+    def _corrected(self, logits: Floats, embeddings: Any, *, capped: bool) -> Floats:
         arrays = logits, self._check_embeddings(embeddings, len(logits))
         width = max(len(self.params["centre"]), self.num_classes)
         height = min(padded_height(len(logits), width, _LEAST_PADDED_ROWS), rows_per_block(width))
@@ -168,7 +166,8 @@ class Corrector(Calibrator):
         for start in range(0, len(logits), height):
             rows = slice(start, start + height)
             block = [None if x is None else pad_block(x[rows], height) for x in arrays]
-            corrected[rows] = np.asarray(frozen.correct(self.params, *block))[: len(logits[rows])]
+            padded = frozen.correct(self.params, *block, capped=capped)
+            corrected[rows] = np.asarray(padded)[: len(logits[rows])]
         if not np.isfinite(corrected).all():
             row = checks.first_bad_row(~np.isfinite(corrected))
             raise ValueError(f"NPC's input in row {row} is too large for float32 arithmetic.")
@@ -182,11 +181,11 @@ class Corrector(Calibrator):
 
 
 def _apply_then_probs(params: Any, then: Any, logits: Any, embeddings: Any = None) -> Any:
-    return then(frozen.correct(params, logits, embeddings))
+    return then(frozen.correct(params, logits, embeddings, capped=False))
 
 
 def _apply_then_logits(params: Any, then: Any, logits: Any, embeddings: Any = None) -> Any:
-    corrected = frozen.correct(params, logits, embeddings)
+    corrected = frozen.correct(params, logits, embeddings, capped=then is None)
     return corrected if then is None else then(jnp.log(corrected))
 
 

@@ -13,7 +13,7 @@ from transts_jax.api.corrector import Corrector
 from transts_jax.api.options import check_option
 from transts_jax.correction import PRIORS, frozen, model
 from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.scores.checks import Floats
 from transts_jax.scores.columns import with_class_names
 from transts_jax.scores.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
 
@@ -63,7 +63,7 @@ def fit_npc(
         vectors = checks.check_embeddings(embeddings)
         checks.check_num_rows(vectors, "embeddings", len(checked), kind)
 
-    voted = PRIORS[prior](vectors, softmax(checked, axis=1), seed).classes
+    voted = PRIORS[prior](vectors, softmax(checked, axis=1), seed).weights
     corrector = corrector_from_votes(
         checked, None if embeddings is None else vectors, voted, strength=strength, seed=seed
     )
@@ -83,7 +83,7 @@ def fit_npc(
 
 
 def corrector_from_votes(
-    logits: Floats, embeddings: Floats | None, voted: Ints, *, strength: float, seed: int
+    logits: Floats, embeddings: Floats | None, voted: Any, *, strength: float, seed: int
 ) -> Corrector:
     """The rest of `fit_npc`, for checked arrays whose neighbours have voted."""
     predicted, num_classes = logits.argmax(axis=1), logits.shape[1]
@@ -92,7 +92,7 @@ def corrector_from_votes(
             jax.random.key(seed),
             frozen.logits_as_embeddings(logits) if embeddings is None else embeddings,
             predicted,
-            model.prior_concentration(voted, num_classes, strength),
+            model.prior_concentration(voted, strength),
         )
     )
     if not all(np.isfinite(x).all() for x in (loss, *params.values())):

@@ -1,5 +1,6 @@
 """NPC on frozen embeddings, whose trunk is one dense layer."""
 
+import functools
 from typing import Any
 
 import jax
@@ -72,10 +73,15 @@ def features(params: model.Heads, embeddings: ArrayLike) -> Float[Array, "n k"]:
     return model.dense(params, "trunk", jnp.asarray(embeddings) - params["centre"][None])
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="capped")
 def correct(
-    params: model.Heads, logits: ArrayLike, embeddings: ArrayLike | None = None
+    params: model.Heads,
+    logits: ArrayLike,
+    embeddings: ArrayLike | None = None,
+    *,
+    capped: bool = True,
 ) -> Float[Array, "n k"]:
     """The chance of each true class. Without embeddings, the logits stand in for them."""
     vectors = logits_as_embeddings(logits) if embeddings is None else embeddings
-    return model.corrected_probs(params, features(params, vectors), jax.nn.softmax(logits))
+    probs = jax.nn.softmax(logits)
+    return model.corrected_probs(params, features(params, vectors), probs, capped=capped)

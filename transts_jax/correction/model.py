@@ -3,6 +3,7 @@
 `features` is g(x), a vector of K numbers that a trunk computes from the input.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,11 +11,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.special import digamma, gammaln
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 PUBLISHED_STRENGTH = 5.0
 # Without a floor, the gradient of the sample can be NaN.
 _SMALLEST_UNIFORM = 1e-7
+# Keeps the logarithm of an uncapped probability within bounds.
+_LEFT_OF_CAP = 1e-3
 _ENTRIES_PER_CHUNK = 2**22
 
 Heads = Mapping[str, Any]
@@ -44,9 +47,9 @@ def _concentration(encoded: Array) -> Array:
     return jax.nn.softplus(encoded) + 1 + 1 / encoded.shape[-1]
 
 
-def prior_concentration(voted: ArrayLike, num_classes: int, strength: float) -> Float[Array, "n k"]:
-    """The Dirichlet prior of the true class, given the class that a row's neighbours vote for."""
-    return 1 + 1 / num_classes + strength * jax.nn.one_hot(voted, num_classes, dtype=jnp.float32)
+def prior_concentration(weights: Float[Array, "n k"], strength: float) -> Float[Array, "n k"]:
+    """The Dirichlet prior of the true class, from weights that sum to 1 in each row."""
+    return 1 + 1 / weights.shape[1] + strength * weights
 
 
 def gamma_kl(posterior: Array, prior: Array) -> Float[Array, " n"]:
@@ -77,20 +80,29 @@ def negative_elbo(
     return reconstruction + gamma_kl(posterior, prior)
 
 
-def correction_matrix(heads: Heads, features: Float[Array, " k"]) -> Float[Array, "k k"]:
-    """H(x): at [k, j], the chance of true class j if k is predicted. Rows are Dirichlet modes."""
+def correction_matrix(
+    heads: Heads, features: Float[Array, " k"], *, capped: bool = True
+) -> Float[Array, "k k"]:
+    """H(x): at [k, j], the chance of true class j if k is predicted. Rows are Dirichlet modes.
+
+    The 1 / K that every class gets from the prior caps a mode, so that all clear cases look alike.
+    Without `capped` it is left out, which keeps the differences that a calibrator needs.
+    """
     of_features, of_class = jnp.split(jnp.asarray(heads["encoder_kernel"]), 2)
     shared = jnp.matmul(features, of_features, precision=lax.Precision.HIGHEST)
-    excess = _concentration(of_class + (shared + heads["encoder_bias"])[None]) - 1
+    evidence = jax.nn.softplus(of_class + (shared + heads["encoder_bias"])[None])
+    excess = evidence + (1 if capped else _LEFT_OF_CAP) / len(features)
     return excess / excess.sum(axis=1, keepdims=True)
 
 
-@jax.jit
-def corrected_probs(heads: Heads, features: Array, probs: Array) -> Float[Array, "n k"]:
+@functools.partial(jax.jit, static_argnames="capped")
+def corrected_probs(
+    heads: Heads, features: Array, probs: Array, *, capped: bool = True
+) -> Float[Array, "n k"]:
     """The chance of each true class: the classifier's probabilities times H(x)."""
 
     def correct(row: tuple[Array, Array]) -> Array:
-        return jnp.sum(row[1][:, None] * correction_matrix(heads, row[0]), axis=0)
+        return jnp.sum(row[1][:, None] * correction_matrix(heads, row[0], capped=capped), axis=0)
 
     rows_at_once = max(1, _ENTRIES_PER_CHUNK // probs.shape[1] ** 2)
     return lax.map(correct, (features, probs), batch_size=rows_at_once)

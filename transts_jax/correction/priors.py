@@ -8,13 +8,15 @@ from scipy.special import softmax
 
 from transts_jax.core.names import NameTable
 from transts_jax.correction.voters import Voters, anchor_voters, broad_voters
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.scores.checks import Floats
 
 _MIXTURE_ROUNDS, _MIXTURE_MOST_VOTES = 10, 2**24
 # Neighbours err together, so they count as fewer independent votes than there are.
 _INDEPENDENT_VOTES = 15
 # Keeps a few stray votes from outweighing many ordinary ones.
 _LEAST_SHARE = 0.01
+# A prior that is sure of its own mistakes would make a calibrator take them for label noise.
+_SOFTENING = 5
 
 
 class VoteMixture(NamedTuple):
@@ -29,6 +31,10 @@ class VoteMixture(NamedTuple):
     def logits(self, votes: Floats) -> Floats:
         """The log-probability of each true class, up to a constant in each row."""
         return votes @ self.log_likelihoods.T + self.log_class_shares
+
+    def probs(self, votes: Floats) -> Floats:
+        """The softened probability of each true class."""
+        return softmax(self.logits(votes) / _SOFTENING, axis=1)
 
 
 def fit_mixture(votes: Floats, num_neighbours: int) -> VoteMixture:
@@ -49,15 +55,15 @@ def fit_mixture(votes: Floats, num_neighbours: int) -> VoteMixture:
 
 
 class Prior(NamedTuple):
-    """The voters, how their vote is read, and the class that results for each training row."""
+    """The voters, how their vote is read, and the weight that results for each row and class."""
 
     voters: Voters
     mixture: VoteMixture | None
-    classes: Ints
+    weights: Floats
 
     def read(self, votes: Floats) -> Floats:
         """Returns the probabilities that shares of the vote stand for."""
-        return softmax(self.mixture.logits(votes), axis=1) if self.mixture else votes
+        return self.mixture.probs(votes) if self.mixture else votes
 
 
 def _prior(
@@ -66,9 +72,10 @@ def _prior(
     def fit(embeddings: Floats, probs: Floats, seed: int) -> Prior:
         voters = choose(embeddings, probs, np.random.default_rng(seed))
         votes = voters.vote(embeddings)
-        mixture = fit_mixture(votes, voters.num_neighbours) if denoise else None
-        classes = (mixture.logits(votes) if mixture else votes).argmax(axis=1)
-        return Prior(voters, mixture, classes.astype(np.int32))
+        if not denoise:
+            return Prior(voters, None, np.eye(probs.shape[1], dtype="f4")[votes.argmax(axis=1)])
+        mixture = fit_mixture(votes, voters.num_neighbours)
+        return Prior(voters, mixture, mixture.probs(votes))
 
     return fit
 

@@ -16,7 +16,7 @@ from transts_jax.experiments.config import default_config
 from transts_jax.scores import Scores, load_scores
 from transts_jax.scores.checks import Floats
 
-_DETAILS = ("predicted_and_true", "row_names", "pictured_rows", "pictures")
+_DETAILS = ("test_probs", "predicted_and_true", "row_names", "pictured_rows", "pictures")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,13 +24,15 @@ class FineTuned:
     """The outcome of NPC as published.
 
     Attributes:
-        scores: Its logits are the logarithms of the corrected probabilities.
+        scores: Its logits are the logarithms of the uncapped output, for a calibrator to take.
+        test_probs: The output as published.
         predicted_and_true: The sum over training rows of H(x)[k, j] · probs[k].
         row_names: For each training row, its file or its position in the data set.
         pictured_rows, pictures: The training rows whose labels are most suspect, and their images.
     """
 
     scores: Scores
+    test_probs: Floats
     predicted_and_true: Floats
     row_names: NDArray[np.str_]
     pictured_rows: NDArray[np.intp]

@@ -57,13 +57,13 @@ def with_npc(
     with quietly():
         correctors = [
             corrector_from_votes(
-                arrays["train_logits"], arrays["train_embeddings"], prior.classes, **options
+                arrays["train_logits"], arrays["train_embeddings"], prior.weights, **options
             ),
             api.fit_npc(arrays["train_logits"], prior=npc.prior, **options),
         ]
     results = _vote_rows(prior, scores, comparison.correction)
     if fine_tuned:
-        results += _fine_tuned_rows(fine_tuned.scores, scores, comparison.correction)
+        results += _fine_tuned_rows(fine_tuned, scores, comparison.correction)
     results += _frozen_rows(correctors, scores, comparison.correction)
     results = [dataclasses.replace(result, corrects_classes=True) for result in results]
     return dataclasses.replace(
@@ -90,13 +90,14 @@ def _guard(scores: Scores, corrected_val: Floats) -> list[str]:
 
 
 def _fine_tuned_rows(
-    corrected: Scores, scores: Scores, noise: api.Calibrator | None
+    fine_tuned: FineTuned, scores: Scores, noise: api.Calibrator | None
 ) -> list[Result]:
-    judge = Judge({"logits": corrected.test_logits}, scores.test_labels, noise)
-    results = [judge.bare("npc")]
+    results = [Judge({"probs": fine_tuned.test_probs}, scores.test_labels, noise).bare("npc")]
+    corrected = fine_tuned.scores
     if not scores.val_in_training:
         arguments = corrected.val_logits, scores.val_labels
         fit = functools.partial(api.fit, *arguments, class_names=scores.class_names)
+        judge = Judge({"logits": corrected.test_logits}, scores.test_labels, noise)
         results.append(judge.attempt("npc+auto", Entry(fit)))
     lowered = _guard(scores, corrected.val_logits)
     return [dataclasses.replace(x, notes=(*lowered, *x.notes)) for x in results]
@@ -136,12 +137,11 @@ def _analyses(
     scores: Scores, fine_tuned: FineTuned | None, corrector: api.Corrector
 ) -> Corrections:
     if fine_tuned:
-        corrected = fine_tuned.scores
         return analyse(
             "npc",
             scores,
-            softmax(corrected.train_logits, axis=1),
-            corrected.test_logits.argmax(axis=1),
+            softmax(fine_tuned.scores.train_logits, axis=1),
+            fine_tuned.test_probs.argmax(axis=1),
             fine_tuned.predicted_and_true,
             row_names=fine_tuned.row_names,
             pictures=dict(zip(fine_tuned.pictured_rows.tolist(), fine_tuned.pictures, strict=True)),

@@ -38,7 +38,7 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
         say(f"Fine-tuning NPC with the {config.npc.prior} prior in {folder}")
         assert scores.train_logits is not None
         predicted = scores.train_logits.argmax(axis=1).astype(np.int32)
-        voted = hosts.on_first(lambda: prior_of(scores, config.npc.prior, config.seed).classes)
+        voted = hosts.on_first(lambda: prior_of(scores, config.npc.prior, config.seed).weights)
         trainer = NPC(network, classifier.trainer, trained, predicted, voted, config.npc.strength)
         loop = Loop(trainer, builders.create_preprocessing(config), config.npc.batch_size)
         run = loop.train(
@@ -49,29 +49,33 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
             workdir=folder,
             checkpoint_minutes=config.record.checkpoint_minutes,
         )
-        fine_tuned = _outcome(loop, run.state, data, softmax(scores.train_logits, axis=1))
+        fine_tuned = _outcome(loop, run.state, data, scores)
         hosts.on_first(fine_tuned.save, folder)
     return fine_tuned
 
 
-def _outcome(loop: Loop, state: NPCState, data: NoisyData, train_probs: Any) -> FineTuned:
-    on_train = loop.predict(state, data.train, ("logits", "embedding"))
-    scores = Scores(
-        train_logits=on_train["logits"],
-        train_labels=data.train.labels,
-        val_logits=loop.predict(state, data.val)["logits"],
-        val_labels=data.val.labels,
-        test_logits=loop.predict(state, data.test)["logits"],
-        test_labels=data.test.labels,
-        **data.for_scores,
-    )
+def _outcome(loop: Loop, state: NPCState, data: NoisyData, classifier: Scores) -> FineTuned:
+    arrays: dict[str, Any] = {}
+    probs, features, corrected = {}, {}, {}
+    for name in ("train", "val", "test"):
+        split = getattr(data, name)
+        outputs = loop.predict(state, split, ("logits", "embedding"))
+        corrected[name], features[name] = np.exp(outputs["logits"]), outputs["embedding"]
+        probs[name] = softmax(getattr(classifier, f"{name}_logits"), axis=1)
+        uncapped = model.corrected_probs(state.heads, features[name], probs[name], capped=False)
+        arrays |= {f"{name}_logits": np.log(uncapped), f"{name}_labels": split.labels}
     images, names = data.train.images, data.rows[: len(data.train)].astype(str)
     if isinstance(images, ImageFiles):
         names = np.array([os.fsdecode(name) for name in images.names])
-    corrected = softmax(on_train["logits"], axis=1)
-    suspects = rank_suspects(corrected, data.train.labels)[:NUM_SUSPECTS_SHOWN]
+    suspects = rank_suspects(softmax(arrays["train_logits"], axis=1), data.train.labels)
+    shown = suspects[:NUM_SUSPECTS_SHOWN]
     stride = -(-max(images.shape[1:3]) // _LARGEST_PICTURE)
-    joint = model.predicted_and_true(state.heads, on_train["embedding"], train_probs)
+    joint = model.predicted_and_true(state.heads, features["train"], probs["train"])
     return FineTuned(
-        scores, np.asarray(joint), names, suspects, images[suspects][:, ::stride, ::stride]
+        scores=Scores(**arrays, **data.for_scores),
+        test_probs=corrected["test"],
+        predicted_and_true=np.asarray(joint),
+        row_names=names,
+        pictured_rows=shown,
+        pictures=images[shown][:, ::stride, ::stride],
     )

@@ -9,7 +9,7 @@ from jaxtyping import Array
 
 from transts_jax.correction import model
 from transts_jax.models import Outputs
-from transts_jax.scores.checks import Ints
+from transts_jax.scores.checks import Floats, Ints
 from transts_jax.training.network import Network, NetworkState, whole_batch
 from transts_jax.training.trainer import Batch, Trainer
 
@@ -21,7 +21,7 @@ class NPCState(NamedTuple):
 
     Attributes:
         predicted: The classifier's class for each training row.
-        voted: The class that each training row's neighbours vote for.
+        voted: The weight that each training row's neighbours give each class.
     """
 
     trunk: NetworkState
@@ -52,7 +52,7 @@ class NPC(Trainer):
     classifier: Trainer
     trained: Any
     predicted: Ints
-    voted: Ints
+    voted: Floats
     strength: float
 
     def init(self, key: Array, images: Array) -> NPCState:
@@ -70,8 +70,8 @@ class NPC(Trainer):
 
     def step(self, state: NPCState, batch: Batch, key: Array) -> tuple[NPCState, dict[str, Array]]:
         dropout_key, sample_key = jax.random.split(key)
-        rows, num_classes = whole_batch(batch.indices), self.network.model.num_classes
-        prior = model.prior_concentration(state.voted[rows], num_classes, self.strength)
+        rows = whole_batch(batch.indices)
+        prior = model.prior_concentration(state.voted[rows], self.strength)
         uniform = jax.random.uniform(sample_key, prior.shape, jnp.float32)
 
         def objective(trunk: NetworkState) -> tuple[Array, Any]:

@@ -1,4 +1,4 @@
-"""NPC on frozen embeddings, whose trunk is one dense layer."""
+"""NPC on frozen embeddings, whose trunk is two dense layers."""
 
 import functools
 from typing import Any
@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from transts_jax.correction import model
 
-_BATCH_SIZE, _LEARNING_RATE = 128, 3e-3
+_BATCH_SIZE, _LEARNING_RATE, _LEAST_HIDDEN_UNITS = 128, 3e-3, 128
 # Ten epochs, as published, but a small table needs as many steps as a middling one.
 _NUM_EPOCHS, _LEAST_STEPS = 10, 3000
 
@@ -22,11 +22,15 @@ def logits_as_embeddings(logits: ArrayLike) -> Array:
     return logits - logits.mean(axis=1, keepdims=True)
 
 
+def _trunk(params: model.Heads, centred: Array) -> Array:
+    return model.dense(params, "trunk", jax.nn.relu(model.dense(params, "hidden", centred)))
+
+
 @jax.jit
 def fit_frozen(
     key: Array, embeddings: ArrayLike, predicted: ArrayLike, prior: ArrayLike
 ) -> tuple[dict[str, Array], Array]:
-    """Returns the three layers after Adam with a cosine schedule, and the last epoch's loss."""
+    """Returns the four layers after Adam with a cosine schedule, and the last epoch's loss."""
     embeddings, predicted, prior = map(jnp.asarray, (embeddings, predicted, prior))
     (num_rows, width), num_classes = embeddings.shape, prior.shape[1]
     batch_size = min(_BATCH_SIZE, num_rows)
@@ -37,15 +41,17 @@ def fit_frozen(
     spread = embeddings.std(axis=0, keepdims=True)
     spread += 0.1 * spread.mean()
     spread = jnp.where(spread > 0, spread, 1)
-    trunk_key, heads_key, key = jax.random.split(key, 3)
-    params = model.init_dense(trunk_key, "trunk", width, num_classes)
+    hidden_key, trunk_key, heads_key, key = jax.random.split(key, 4)
+    hidden_units = max(_LEAST_HIDDEN_UNITS, num_classes)
+    params = model.init_dense(hidden_key, "hidden", width, hidden_units)
+    params |= model.init_dense(trunk_key, "trunk", hidden_units, num_classes)
     params |= model.init_heads(heads_key, num_classes)
     optimizer = optax.adam(
         optax.cosine_decay_schedule(_LEARNING_RATE, num_epochs * steps_per_epoch)
     )
 
     def loss(params: Any, rows: Array, uniform: Array) -> Array:
-        features = model.dense(params, "trunk", (embeddings[rows] - mean) / spread)
+        features = _trunk(params, (embeddings[rows] - mean) / spread)
         return model.negative_elbo(params, features, predicted[rows], prior[rows], uniform).mean()
 
     def step(state: Any, drawn: tuple[Array, Array]) -> tuple[Any, Array]:
@@ -63,14 +69,14 @@ def fit_frozen(
 
     start = params, optimizer.init(params)
     (params, _), losses = lax.scan(epoch, start, jax.random.split(key, num_epochs))
-    params |= {"trunk_kernel": params["trunk_kernel"] / spread.T, "centre": mean[0]}
+    params |= {"hidden_kernel": params["hidden_kernel"] / spread.T, "centre": mean[0]}
     return params, losses[-1]
 
 
 @jax.jit
 def features(params: model.Heads, embeddings: ArrayLike) -> Float[Array, "n k"]:
     """g(x), for the parameters that `fit_frozen` returns."""
-    return model.dense(params, "trunk", jnp.asarray(embeddings) - params["centre"][None])
+    return _trunk(params, jnp.asarray(embeddings) - params["centre"][None])
 
 
 @functools.partial(jax.jit, static_argnames="capped")

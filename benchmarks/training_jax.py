@@ -22,7 +22,7 @@ class JaxTraining:
                 losses = optax.softmax_cross_entropy_with_integer_labels
                 return losses(logits, whole_batch(labels)).mean()
 
-            return network.update(state, images, key, loss)
+            return network.update(state, images, key, loss)[:2]
 
         self._step = jax.pmap(step, devices.AXIS, in_axes=(0, 0, 0, None), donate_argnums=0)
         self._key = np.asarray(jax.random.PRNGKey(0))

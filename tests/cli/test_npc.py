@@ -60,7 +60,7 @@ def test_embeddings_may_be_one_array_or_columns_of_any_name(tmp_path):
 
 
 def test_the_guard_and_the_lack_of_embeddings_are_told(tmp_path, capsys):
-    save(frame(TRAIN).assign(label=np.array(CLASSES)[TRAIN.labels]), tmp_path / "val.csv")
+    save(frame(TRAIN).assign(label=np.array(CLASSES)[TRAIN.labels])[::-1], tmp_path / "val.csv")
     main([*VALIDATED, "--json"])
     assert "lowers the agreement" in json.loads(capsys.readouterr().out)["warnings"][0]
     save(frame(TRAIN).iloc[:, :3], tmp_path / "train.csv")
@@ -85,3 +85,25 @@ def test_faults_get_one_line_and_no_file(tmp_path):
     save(frame(TEST).assign(emb_2=np.inf), tmp_path / "new.csv")
     refused(APPLY, "'emb_2' in line 2 is 'inf'")
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_a_scores_file_gives_its_training_rows_and_its_validation_rows():
+    splits = {"train": TRAIN, "val": VAL, "test": TEST}
+    fields = ("logits", "labels", "embeddings")
+    arrays = {f"{name}_{x}": getattr(rows, x) for name, rows in splits.items() for x in fields}
+    tj.Scores(**arrays).save("s.npz")
+    main(["npc", "s.npz", *NPC[2:], "--validation", "s.npz", "--label", "val_labels"])
+    expected = tj.fit_npc(TRAIN.logits, embeddings=TRAIN.embeddings)
+    np.testing.assert_equal(tj.load("npc.json").params, expected.params)
+    with pytest.raises(SystemExit, match="holds the training rows"):
+        main(["npc", "s.npz", *NPC[2:], "--validation", "s.npz", "--label", "train_labels"])
+
+
+def test_a_single_score_is_that_of_the_class_in_its_name(tmp_path):
+    is_ham = TRAIN.classes == 0
+    table = pd.DataFrame(TRAIN.embeddings).add_prefix("emb_").assign(p_ham=0.1 + 0.8 * is_ham)
+    for name in ("train.csv", "new.csv"):
+        save(table, tmp_path / name)
+    main(["npc", "train.csv", "--kind", "probs", "--classes", "ham,spam", "--out", "npc.json"])
+    main(APPLY)
+    assert np.mean((pd.read_csv("out.csv")["ham"] > 0.5) == is_ham) > 0.95

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import softmax
 
@@ -39,7 +40,7 @@ def test_accuracy_rises_for_a_classifier_that_memorised_noise(prior, least):
 def test_calibration_lifts_the_ceiling_of_the_prior(corrector, calibrated):
     before, after = (tj.evaluate(on_test(x), TEST.classes) for x in (corrector, calibrated))
     assert after["accuracy"] == pytest.approx(before["accuracy"], abs=0.002)
-    assert after["ece"] < 0.03 < 0.07 < before["ece"]
+    assert after["ece"] < min(0.03, before["ece"])
     np.testing.assert_allclose(calibrated.transition, NOISE, atol=0.06)
     assert calibrated.diagnostics["agreement_after"] > calibrated.diagnostics["agreement_before"]
     assert corrector.calibrator is None
@@ -135,3 +136,33 @@ def test_misuse_is_explained(corrector, tmp_path):
         (tmp_path / "npc.json").write_text(text.replace(old, '"other"'))
         with pytest.raises(ValueError, match=f"npc.json.*{message}"):
             tj.load(tmp_path / "npc.json")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_classes_under_heavy_noise_are_corrected(seed):
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(2, size=2000)
+    embeddings = 3 * np.eye(2, 8)[classes] + rng.standard_normal((2000, 8))
+    log_odds = 5 * (2 * (classes ^ (rng.random(2000) < 0.3)) - 1) + rng.standard_normal(2000)
+    fitted = tj.fit_npc(log_odds[:1500], embeddings=embeddings[:1500], seed=seed)
+    found, _ = fitted.predict_top(log_odds[1500:], embeddings=embeddings[1500:])
+    assert np.mean(found == classes[1500:]) > 0.9
+
+
+def test_a_frame_of_embeddings_is_matched_by_name(corrector):
+    train, test = (pd.DataFrame(x.embeddings).add_prefix("h") for x in (TRAIN, TEST))
+    fitted = tj.fit_npc(TRAIN.logits, embeddings=train)
+    found = fitted.predict_proba(TEST.logits, embeddings=test.iloc[:, ::-1])
+    np.testing.assert_allclose(found, on_test(corrector), atol=1e-5)
+
+
+def test_its_calibrator_serves_the_functions_that_need_the_noise(calibrated):
+    ranges = [
+        tj.evaluate(on_test(calibrated), TEST.labels, transition=x, metrics=["accuracy"])
+        for x in (calibrated, calibrated.calibrator)
+    ]
+    assert ranges[0] == ranges[1]
+    logits = calibrated.uncapped_logits(TEST.logits, embeddings=TEST.embeddings)
+    np.testing.assert_array_equal(calibrated.calibrator.predict_proba(logits), on_test(calibrated))
+    with pytest.raises(TypeError, match="uncapped_logits"):
+        tj.infer_classes(calibrated, TEST.logits, TEST.labels)

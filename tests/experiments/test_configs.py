@@ -3,7 +3,7 @@ import pytest
 from tests.processes import PROJECT
 from transts_jax.data import DATASETS
 from transts_jax.experiments.auxiliary import estimator_config, needs_separate_estimator
-from transts_jax.experiments.builders import create_loop
+from transts_jax.experiments.builders import create_method
 from transts_jax.experiments.compare import check_options
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.sweep import check_sweep
@@ -25,7 +25,7 @@ def test_every_config_builds(name, variant):
     check_options(config.calibrate)
     check_sweep(config)
     for network in (config, estimator_config(config)):
-        create_loop(network, num_classes=10, num_rows=1000)
+        create_method(network, num_classes=10, num_rows=1000)
 
 
 def test_the_papers_setting():

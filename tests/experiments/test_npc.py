@@ -39,6 +39,7 @@ def test_fine_tuning_raises_accuracy_and_reports_it(trained):
     assert {"knn_vote", "npc+auto", "npc_frozen+auto", "npc_logits"} < set(rows)
     assert float(rows["npc"]["accuracy"]) > float(rows["uncalibrated"]["accuracy"]) + 0.1
     assert (workdir / "report.html").read_text().count("data:image/png") == 24
+    assert not (workdir / "calibrators/npc+auto.json").exists()
     saved = tj.load(workdir / "calibrators/npc_frozen+auto.json")
     probs = saved.predict_proba(scores.test_logits, embeddings=scores.test_embeddings)
     ece = tj.evaluate(probs, scores.test_labels)["ece"]

@@ -73,3 +73,11 @@ def test_a_sweep_corrects_noisy_test_labels():
 def test_a_bad_matrix_is_named(transition, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tj.evaluate(PROBS, CASE.labels, transition=transition)
+
+
+def test_a_matrix_that_implies_an_impossible_accuracy_gets_a_warning():
+    labels = np.arange(400) % 2
+    with pytest.warns(tj.CalibrationWarning, match="accuracy would be 175%"):
+        tj.evaluate(
+            np.eye(2)[labels], labels, transition=[[0.7, 0.3], [0.3, 0.7]], metrics=["accuracy"]
+        )

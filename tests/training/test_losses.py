@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+from transts_jax.experiments import default_config
 from transts_jax.training.losses import LOSSES
 
 RNG = np.random.default_rng(0)
@@ -82,6 +83,14 @@ def mmce(weight, power):
     return formula
 
 
+def clipped(threshold, norm):
+    def formula(z, p, y):
+        length = np.linalg.norm(z)
+        return -np.log(softmax(norm * z / length if length > threshold else z)[y])
+
+    return rowwise(formula)
+
+
 CASES = [
     ("cross_entropy", {}, None, smoothing(0)),
     ("label_smoothing", {}, None, smoothing(0.05)),
@@ -96,6 +105,16 @@ CASES = [
     ("mmce", {"weight": 3, "form": "defined"}, None, mmce(3, power=1)),
     ("mbls", {"margin": 2}, None, mbls(0.1, 2)),
     ("cals", {"margin": 2}, CALS_STATE, cals(2, CALS_STATE)),
+    (
+        "sce",
+        {},
+        None,
+        rowwise(lambda z, p, y: -0.1 * np.log(p[y]) - p @ np.log(np.eye(4)[y].clip(1e-4))),
+    ),
+    ("gce", {}, None, rowwise(lambda z, p, y: (1 - p[y] ** 0.7) / 0.7)),
+    ("gce", {"power": 1}, None, rowwise(lambda z, p, y: 1 - p[y])),
+    ("logit_clip", {"threshold": 3}, None, clipped(3, 3)),
+    ("logit_clip", {"threshold": 1.5, "norm": 2 / 3}, None, clipped(1.5, 2 / 3)),
 ]
 
 
@@ -129,7 +148,10 @@ def test_values_and_gradients(name, options, state, formula):
 
     # A shift far beyond the logits' own spread; eighths survive it exactly in float32.
     eighths = np.round(8 * LOGITS) / 8
-    np.testing.assert_allclose(run(eighths + 1e4, LABELS)[0], run(eighths, LABELS)[0], atol=1e-5)
+    if name != "logit_clip":
+        np.testing.assert_allclose(
+            run(eighths + 1e4, LABELS)[0], run(eighths, LABELS)[0], atol=1e-5
+        )
     for logits in (1e4 * LOGITS, 0 * LOGITS):
         for labels in (LABELS, np.int32(logits.argmax(axis=1)), np.int32(logits.argmin(axis=1))):
             assert all(np.isfinite(part).all() for part in run(logits, labels))
@@ -144,8 +166,10 @@ def test_state_keeps_its_form(name):
         state = end_epoch(state, 1e4 * LOGITS, LABELS, epoch)
     assert jax.tree.map(jax.typeof, state) == jax.tree.map(jax.typeof, first)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
-    assert set(dataclasses.asdict(loss)) <= {"gamma", "smoothing", "weight", "margin", "form"}
-    assert loss.summed == (name not in {"label_smoothing", "brier", "mbls", "cals"})
+    assert set(dataclasses.asdict(loss)) <= set(default_config().loss)
+    assert loss.summed == (
+        name in {"cross_entropy", "focal", "flsd53", "dual_focal", "adafocal", "mmce"}
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,6 +177,9 @@ def test_state_keeps_its_form(name):
     [
         ("label_smoothing", {"smoothing": 0}),
         ("focal", {"gamma": 0}),
+        ("gce", {"power": 0}),
+        ("gce", {"power": 1e-9}),
+        ("sce", {"weight": 1, "reverse_weight": 0}),
         ("dual_focal", {"gamma": 0}),
         ("mbls", {"margin": float(np.ptp(LOGITS))}),
     ],
@@ -260,3 +287,31 @@ def test_cals_updates_match_a_loop_over_epochs():
 def test_bad_options(name, options, message):
     with pytest.raises(ValueError, match=message):
         LOSSES[name](**options)
+
+
+def test_the_reversed_cross_entropy_is_symmetric():
+    total = sum(values("sce", labels=np.full(8, label), weight=0) for label in range(4))
+    np.testing.assert_allclose(total, -3 * np.log(1e-4), rtol=1e-6)
+
+
+def test_gce_weighs_the_gradient_of_cross_entropy_by_the_labels_probability():
+    def gradient(name):
+        return jax.grad(lambda z: LOSSES[name]()(z, LABELS, ()).sum())(LOGITS)
+
+    weights = softmax(LOGITS)[np.arange(8), LABELS, None] ** 0.7
+    np.testing.assert_allclose(gradient("gce"), weights * gradient("cross_entropy"), atol=1e-6)
+
+
+def test_clipping_keeps_the_class_and_bounds_the_loss():
+    clipped = LOSSES["logit_clip"](threshold=1.5).clip(100 * LOGITS)
+    np.testing.assert_array_equal(clipped.argmax(axis=1), LOGITS.argmax(axis=1))
+    np.testing.assert_allclose(np.linalg.norm(clipped, axis=1), 1.5, rtol=1e-6)
+    assert values("logit_clip", 100 * LOGITS, threshold=1.5).max() <= np.log(1 + 3 * np.exp(3))
+
+
+def test_the_smoothed_label_minimises_label_smoothing():
+    target = np.log(np.float32([[0.925, 0.025, 0.025, 0.025]]))
+    loss = LOSSES["label_smoothing"](smoothing=0.1)
+    np.testing.assert_allclose(
+        jax.grad(lambda z: loss(z, np.int32([0]), ())[0])(target), 0, atol=1e-6
+    )

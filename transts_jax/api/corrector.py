@@ -18,6 +18,7 @@ from transts_jax.correction import frozen
 from transts_jax.scores import checks
 from transts_jax.scores.blocks import pad_block, padded_height, rows_per_block
 from transts_jax.scores.checks import Floats, Ints
+from transts_jax.scores.columns import column_titles
 from transts_jax.scores.conversion import TO_LOGITS, fill_zeros
 from transts_jax.scores.layout import ClassAxis
 from transts_jax.scores.votes import check_votes
@@ -89,6 +90,19 @@ class Corrector(Calibrator):
             return self.calibrator.predict_top(np.log(corrected))
         return corrected.argmax(axis=1), corrected.max(axis=1)
 
+    def uncapped_logits(
+        self,
+        scores: ArrayLike | None = None,
+        /,
+        *,
+        logits: ArrayLike | None = None,
+        probs: ArrayLike | None = None,
+        embeddings: ArrayLike | None = None,
+    ) -> Floats:
+        """Returns the corrected scores as `calibrator` takes them, as for `infer_classes`."""
+        checked = self._logits(scores, logits, probs, None, None)
+        return np.log(self._corrected(checked, embeddings, capped=False))
+
     def calibrated(
         self,
         scores: ArrayLike | None = None,
@@ -110,6 +124,9 @@ class Corrector(Calibrator):
         """
         checked = self._logits(scores, logits, probs, None, None)
         corrected, names = self._corrected(checked, embeddings, capped=False), self.label_names
+        names = checks.check_class_names(options.pop("class_names", names), self.num_classes)
+        if isinstance(options.get("transition"), str) and options["transition"] == "hoc":
+            options["embeddings"] = embeddings
         calibrator = fit(np.log(corrected), labels, class_names=names, **options)
         weights = options.get("weights")
         ignored = None if weights is None else np.ravel(checks.as_floats(weights, "weights")) == 0
@@ -124,8 +141,13 @@ class Corrector(Calibrator):
         if self.calibrator:
             earlier = [x for x in earlier if x not in self.calibrator.diagnostics["warnings"]]
         found["warnings"] = earlier + lowered + calibrator.diagnostics["warnings"]
+        if isinstance(names, checks.NumberedClasses):
+            found["numbered_classes"] = True
         return dataclasses.replace(
-            self, calibrator=calibrator, diagnostics=self.diagnostics | found
+            self,
+            class_names=calibrator.class_names,
+            calibrator=calibrator,
+            diagnostics=self.diagnostics | found,
         )
 
     def as_function(self) -> Callable[..., Any]:
@@ -149,6 +171,9 @@ class Corrector(Calibrator):
             raise TypeError(f"This NPC was fitted {fitted} embeddings=.")
         if embeddings is None:
             return None
+        fitted_on = self.diagnostics.get("embedding_columns")
+        if fitted_on and set(fitted_on) <= set(titles := column_titles(embeddings) or []):
+            embeddings = embeddings.iloc[:, [titles.index(name) for name in fitted_on]]
         checked = checks.check_embeddings(embeddings)
         checks.check_num_rows(checked, "embeddings", num_rows, self.kind)
         if checked.shape[1] != self.embedding_size:

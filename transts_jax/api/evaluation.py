@@ -1,6 +1,7 @@
 """Scoring predictions against labels."""
 
 import numbers
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.evaluation_input import Batch, check_batch, check_top_batch
-from transts_jax.api.noisy_evaluation import corrected, matrices_of, widened
+from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_of, widened
 from transts_jax.api.options import check_option
 from transts_jax.core.binning import NUM_BINS
+from transts_jax.core.problems import CalibrationWarning
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
 from transts_jax.scores.checks import Floats, as_array, as_floats
@@ -134,7 +136,10 @@ def _estimate(
         return _summarise(batch, names, num_bins, _resampling(num_resamples, level, seed))
     num_resamples = _RESAMPLES_UNDER_NOISE if num_resamples is None else num_resamples
     resampling = _resampling(num_resamples, level, seed)
-    values = _summarise(corrected(batch, matrices[0]), names, num_bins, resampling)
+    central = corrected(batch, matrices[0])
+    for doubt in doubts_about(central):
+        warnings.warn(doubt, CalibrationWarning, stacklevel=3)
+    values = _summarise(central, names, num_bins, resampling)
     others = matrices[1:] if resampling else []
     across = [_summarise(corrected(batch, matrix), names, num_bins, {}) for matrix in others]
     return widened(values, names, across)

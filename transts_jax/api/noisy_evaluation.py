@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from transts_jax.api.calibrator import Calibrator
+from transts_jax.api.corrector import Corrector
 from transts_jax.api.evaluation_input import Batch
 from transts_jax.api.fitting import fit
 from transts_jax.core.problems import CalibrationWarning
@@ -17,6 +18,7 @@ from transts_jax.scores.checks import Floats, as_floats, check_transition
 
 # Correcting for the noise multiplies the sampling error by about the largest entry of the inverse.
 _LARGEST_MULTIPLIER = 300
+_STANDARD_ERRORS = 3
 _LARGEST = {"nll": math.inf, "brier": 2.0}
 
 
@@ -31,6 +33,8 @@ def noise_of_test_labels(scores: Scores) -> Calibrator | None:
 def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
     """Returns the matrix, then any others that a calibrator's doubt about the noise allows."""
     found: Mapping[str, Any] = {}
+    if isinstance(transition, Corrector):
+        transition = transition.calibrator or transition
     if isinstance(transition, Calibrator):
         if transition.transition is None:
             raise ValueError(f"The {transition.method!r} calibrator has no transition matrix.")
@@ -85,6 +89,22 @@ def corrected(batch: Batch, transition: Floats) -> Batch:
     if batch.predictions.probs is not None:
         changes["unmixing"] = unmixing
     return batch._replace(predictions=batch.predictions._replace(**changes))
+
+
+def doubts_about(corrected: Batch) -> list[str]:
+    """A matrix that implies an impossible accuracy is wrong for these labels."""
+    correct = np.asarray(corrected.predictions.correct, float)
+    weights = (
+        np.ones(len(correct)) if corrected.weights is None else corrected.weights.astype(float)
+    )
+    accuracy = np.average(correct, weights=weights)
+    error = np.linalg.norm(weights * (correct - accuracy)) / weights.sum()
+    if max(-accuracy, accuracy - 1) <= _STANDARD_ERRORS * error + 0.01:
+        return []
+    return [
+        f"Corrected for the noise, the accuracy would be {accuracy:.0%}. The labels are not as "
+        "noisy as the matrix says, so the corrected metrics mean nothing."
+    ]
 
 
 def widened(

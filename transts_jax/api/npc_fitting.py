@@ -14,11 +14,11 @@ from transts_jax.api.options import check_option
 from transts_jax.correction import PRIORS, frozen, model
 from transts_jax.scores import checks
 from transts_jax.scores.checks import Floats
-from transts_jax.scores.columns import with_class_names
+from transts_jax.scores.columns import column_titles, with_class_names
 from transts_jax.scores.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
 
 _LEAST_ROWS_PER_CLASS = 20
-_MOST_CHANGED = 0.5
+_MOST_CHANGED, _MOST_OVERRULED = 0.5, 0.25
 
 
 def fit_npc(
@@ -28,7 +28,7 @@ def fit_npc(
     embeddings: ArrayLike | None = None,
     class_names: Sequence[str] | None = None,
     prior: str = "denoised",
-    strength: float = model.PUBLISHED_STRENGTH,
+    strength: float | None = None,
     seed: int = 0,
 ) -> Corrector:
     """Fits NPC on a classifier's outputs for the rows that it was trained on. It needs no labels.
@@ -40,7 +40,8 @@ def fit_npc(
             stand in, which corrects far less.
         class_names: As for `fit`.
         prior: How neighbours vote on a row's true class: "denoised", "broad" or "published".
-        strength: The paper's ρ: how much the prior favours the class that wins the vote.
+        strength: The paper's ρ: how much the prior favours the class that wins the vote. None
+            is its 5, or 50 / K for fewer than 10 classes.
         seed: For the choice of voters and for training.
 
     Raises:
@@ -54,7 +55,7 @@ def fit_npc(
     values, class_names = with_class_names(values, kind, class_names)
     checked = TO_LOGITS[kind](values, kind)
     names = checks.check_class_names(class_names, checked.shape[1])
-    strength, seed = check_option("strength", strength, 0), check_option("seed", seed, 0)
+    strength, seed = check_strength(strength, checked.shape[1]), check_option("seed", seed, 0)
     zero_gap = choose_zero_gap(checked)
     checked = fill_zeros(checked, zero_gap)
     if embeddings is None:
@@ -71,6 +72,8 @@ def fit_npc(
     diagnostics = {"prior": prior, **corrector.diagnostics}
     if isinstance(names, checks.NumberedClasses):
         diagnostics["numbered_classes"] = True
+    if columns := column_titles(embeddings):
+        diagnostics["embedding_columns"] = columns
     doubts.warn(diagnostics["warnings"])
     return Corrector(
         method=corrector.method,
@@ -80,6 +83,13 @@ def fit_npc(
         params=params,
         diagnostics=diagnostics,
     )
+
+
+def check_strength(strength: Any, num_classes: int) -> float:
+    """Returns the strength of the prior, or its default for None."""
+    if strength is None:
+        return model.default_strength(num_classes)
+    return check_option("strength", strength, num_classes)
 
 
 def corrector_from_votes(
@@ -108,11 +118,11 @@ def corrector_from_votes(
     )
     corrected, _ = corrector.predict_top(logits, embeddings=embeddings)
     found["share_changed"] = float(np.mean(corrected != predicted))
-    found["warnings"] = _doubts(predicted, corrected, num_classes)
+    found["warnings"] = _doubts(predicted, corrected, voted.argmax(axis=1), num_classes)
     return corrector
 
 
-def _doubts(predicted: Any, corrected: Any, num_classes: int) -> list[str]:
+def _doubts(predicted: Any, corrected: Any, voted: Any, num_classes: int) -> list[str]:
     found = []
     if len(predicted) < _LEAST_ROWS_PER_CLASS * num_classes:
         found.append(
@@ -128,5 +138,10 @@ def _doubts(predicted: Any, corrected: Any, num_classes: int) -> list[str]:
         found.append(
             f"NPC changes {changed:.0%} of the predictions. Check that the embeddings are the "
             "classifier's own, with their rows in the same order."
+        )
+    if (overruled := np.mean(corrected != voted)) > _MOST_OVERRULED:
+        found.append(
+            f"NPC departs from its neighbours' vote in {overruled:.0%} of the rows. If it gains "
+            "little, raise the strength of the prior."
         )
     return found

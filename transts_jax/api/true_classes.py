@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.options import check_option
+from transts_jax.api.storage import CORRECTORS
 from transts_jax.auto import labelling
 from transts_jax.scores.blocks import pad_block, padded_height, rows_per_block
 from transts_jax.scores.checks import Floats
@@ -47,6 +48,8 @@ def _inferred(
     calibrator: Calibrator, logits: Any, probs: Any, labels: Any, class_axis: ClassAxis, mask: Any
 ) -> tuple[Floats, NDArray[np.intp], Layout]:
     """The chances and the top class of every row, which mean nothing under the mask."""
+    if calibrator.method in CORRECTORS:
+        raise TypeError("For NPC, pass corrector.calibrator and corrector.uncapped_logits(...).")
     if calibrator.transition is None:
         raise ValueError(
             f"This {calibrator.method!r} calibrator takes its labels as true. Fit one with "

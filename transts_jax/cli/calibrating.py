@@ -80,6 +80,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     export.add_argument(
         "--binary-score", action="store_true", help="for two classes: take the second's score alone"
     )
+    shared.add_json_argument(export)
     export.set_defaults(run=_export)
 
 
@@ -111,5 +112,7 @@ def _export(arguments: argparse.Namespace) -> None:
     from transts_jax.cli.output import check_output
 
     check_output(arguments.out, [arguments.calibrator])
+    if arguments.out.suffix.lower() != ".onnx":
+        raise ValueError(f"--out must end in .onnx, unlike {arguments.out}.")
     export_onnx(load(arguments.calibrator), arguments.out, binary_score=arguments.binary_score)
-    print(f"Wrote {arguments.out}.")
+    print(json.dumps({"out": str(arguments.out)}) if arguments.json else f"Wrote {arguments.out}.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from transts_jax import api
 from transts_jax.api import storage
-from transts_jax.api.options import check_option
+from transts_jax.api.npc_fitting import check_strength
 from transts_jax.cli.inputs import LabelledScores, layout_of, noise_options
 from transts_jax.cli.output import check_output, print_json, with_flags
 from transts_jax.core.compilation import use_persistent_cache
@@ -35,6 +35,8 @@ def run_npc(arguments: argparse.Namespace) -> None:
     noise: dict[str, Any] = {}
     if arguments.validation:
         held_out = read_labelled_table(arguments.validation, kind, layout, _outline(train, kind))
+        if np.array_equal(held_out.scores, train.scores.astype(held_out.scores.dtype)):
+            raise ValueError("--validation holds the training rows. It needs held-out ones.")
         noise = (
             {"noise_rate": 0.0} if arguments.clean_labels else noise_options(arguments, held_out)
         )
@@ -70,7 +72,7 @@ def run_npc(arguments: argparse.Namespace) -> None:
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:
-    check_option("strength", arguments.strength, 0)
+    check_strength(arguments.strength, 2)
     inputs = [arguments.file, arguments.validation, arguments.transition, *(arguments.label or ())]
     check_output(arguments.out, inputs)
     if arguments.embeddings and arguments.no_embeddings:

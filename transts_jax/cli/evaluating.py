@@ -9,7 +9,7 @@ from transts_jax.cli.output import print_json, with_flags
 from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.progress import say
 from transts_jax.report import table as cells
-from transts_jax.report.labels import check_labelled
+from transts_jax.report.labels import Labelled, check_labelled
 from transts_jax.report.verdict import correction_caveat, print_words
 
 _WITH_RANGES = ("accuracy", "ece", "adaptive_ece", "nll", "brier")
@@ -39,7 +39,9 @@ def evaluate(arguments: argparse.Namespace) -> None:
 
     noise = None
     if not arguments.clean_labels:
-        noise = rows.noise_of_labels(rows.fit("auto", **noise_options(arguments, table)))
+        best = _corrected(rows, calibrator)
+        noise = best.noise_of_labels(best.fit("auto", **noise_options(arguments, table)))
+        noise.diagnostics["warnings"] += rows.judge(noise).doubts(calibrator)
         for doubt in noise.diagnostics["warnings"]:
             say(f"warning: {with_flags(doubt)}")
     judge = rows.judge(noise)
@@ -65,6 +67,14 @@ def evaluate(arguments: argparse.Namespace) -> None:
     ]
     title = f"{len(judge.labels):,} rows, with 90% ranges"
     cells.print_cells(["Metric", *columns], lines, title)
+
+
+def _corrected(rows: Labelled, calibrator: api.Calibrator | None) -> Labelled:
+    """The noise is best read from NPC's output, since what NPC fixes would pass for noise."""
+    if not isinstance(calibrator, api.Corrector):
+        return rows
+    given: dict[str, Any] = {rows.kind: rows.scores, "embeddings": rows.embeddings}
+    return rows._replace(kind="logits", scores=calibrator.uncapped_logits(**given))
 
 
 def about_correction(noise: api.Calibrator | None) -> dict[str, Any]:

@@ -21,7 +21,8 @@ __all__ = ["LabelledScores", "layout_of", "noise_options", "read_labelled"]
 def layout_of(arguments: argparse.Namespace) -> Layout:
     """Collects the flags that describe the table."""
     given: dict[str, Any] = {
-        field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(Layout)
+        field.name: getattr(arguments, field.name, field.default)
+        for field in dataclasses.fields(Layout)
     }
     # As in a CSV, quotes protect a comma within a name.
     given["classes"] = [name.strip() for name in next(csv.reader([given["classes"] or ""]), [])]

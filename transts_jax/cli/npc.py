@@ -35,7 +35,10 @@ def add_commands(commands: Any) -> None:
         help="how neighbours vote on a row's true class (default: denoised)",
     )
     npc.add_argument(
-        "--strength", type=float, default=5.0, metavar="RHO", help="of the prior (default: 5)"
+        "--strength",
+        type=float,
+        metavar="RHO",
+        help="of the prior (default: 5, or 50 / classes if more)",
     )
     npc.add_argument("--seed", type=int, default=0, help="for the fit (default: 0)")
     shared.add_noise_arguments(npc)

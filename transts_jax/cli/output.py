@@ -36,6 +36,8 @@ def check_output(output: Path, inputs: Iterable[Path | str | None]) -> None:
     """Raises if `output` is a folder or one of the inputs. Inputs that are no file are skipped."""
     if output.is_dir():
         raise ValueError(f"{output} is a folder. Give --out the name of a file.")
+    if blocking := [folder for folder in output.parents if folder.is_file()]:
+        raise ValueError(f"--out cannot lie within {blocking[0]}, which is a file.")
     if not output.exists():
         return
     if not output.is_file():

@@ -13,7 +13,6 @@ from jax import lax
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Float, Int
 
-PUBLISHED_STRENGTH = 5.0
 # Without a floor, the gradient of the sample can be NaN.
 _SMALLEST_UNIFORM = 1e-7
 # Keeps the logarithm of an uncapped probability within bounds.
@@ -45,6 +44,11 @@ def init_heads(key: Array, num_classes: int) -> dict[str, Array]:
 
 def _concentration(encoded: Array) -> Array:
     return jax.nn.softplus(encoded) + 1 + 1 / encoded.shape[-1]
+
+
+def default_strength(num_classes: int) -> float:
+    """The paper's ρ of 5, or more under 10 classes, where copying the prediction costs less."""
+    return max(5.0, 50 / num_classes)
 
 
 def prior_concentration(weights: Float[Array, "n k"], strength: float) -> Float[Array, "n k"]:

@@ -17,6 +17,8 @@ _INDEPENDENT_VOTES = 15
 _LEAST_SHARE = 0.01
 # A prior that is sure of its own mistakes would make a calibrator take them for label noise.
 _SOFTENING = 5
+# But where heavy noise leaves little contrast, the median row's class must still lead by this much.
+_LEAST_LEAD = 3
 
 
 class VoteMixture(NamedTuple):
@@ -27,6 +29,7 @@ class VoteMixture(NamedTuple):
 
     log_likelihoods: Floats
     log_class_shares: Floats
+    softening: float = 1
 
     def logits(self, votes: Floats) -> Floats:
         """The log-probability of each true class, up to a constant in each row."""
@@ -34,7 +37,7 @@ class VoteMixture(NamedTuple):
 
     def probs(self, votes: Floats) -> Floats:
         """The softened probability of each true class."""
-        return softmax(self.logits(votes) / _SOFTENING, axis=1)
+        return softmax(self.logits(votes) / self.softening, axis=1)
 
 
 def fit_mixture(votes: Floats, num_neighbours: int) -> VoteMixture:
@@ -51,7 +54,8 @@ def fit_mixture(votes: Floats, num_neighbours: int) -> VoteMixture:
             np.log(sizes).astype(np.float32),
         )
         classes = mixture.logits(votes).argmax(axis=1)
-    return mixture
+    lead = np.median(np.ptp(np.partition(mixture.logits(votes), -2, axis=1)[:, -2:], axis=1))
+    return mixture._replace(softening=float(np.clip(lead / _LEAST_LEAD, 0.1, _SOFTENING)))
 
 
 class Prior(NamedTuple):

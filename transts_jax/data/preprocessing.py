@@ -77,6 +77,11 @@ class Preprocessing:
         top, left = (pixels.shape[1] - height) // 2, (pixels.shape[2] - width) // 2
         return self._normalise(pixels[:, top : top + height, left : left + width])
 
+    def intensities(self, images: jax.Array) -> jax.Array:
+        """Undoes the normalisation, for values from 0 to 1."""
+        mean, std = (np.array(x, np.float32).reshape(1, 1, 1, -1) for x in (self.mean, self.std))
+        return images * std + mean
+
     def _output_size(self, shape: tuple[int, ...]) -> tuple[int, int]:
         if len(shape) != 4:
             raise ValueError(f"Pixels must be (batch, height, width, channels), not {shape}.")

@@ -19,6 +19,7 @@ def estimator_config(config: ConfigDict) -> ConfigDict:
     """Returns the config of the cross-entropy run that estimates the noise for `config`."""
     derived, defaults = copy.deepcopy(config), default_config()
     derived.train.method, derived.train.loss = defaults.train.method, defaults.train.loss
+    derived.train.post_processor = None
     derived.loss, derived.estimator = defaults.loss, defaults.estimator
     # Another architecture does not inherit the classifier's size or weights.
     if config.estimator.model.name is not None:

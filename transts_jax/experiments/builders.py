@@ -13,18 +13,24 @@ from transts_jax.core.names import NameTable
 from transts_jax.data import Preprocessing
 from transts_jax.models import MODELS, Classifier
 from transts_jax.training.devices import AXIS, check_batch_size
-from transts_jax.training.loop import Loop
 from transts_jax.training.losses import LOSSES, Loss
 from transts_jax.training.methods import TRAINERS
+from transts_jax.training.methods.starred import Starred
 from transts_jax.training.network import Network
 from transts_jax.training.optimizers import create_optimizer, create_schedule
+from transts_jax.training.stages import Method
 
+_LEAST_NPC_STEPS = 1000
 _DTYPES = NameTable("train.dtype", {"float32": jnp.float32, "bfloat16": jnp.bfloat16})
 
 
-def _options(config: ConfigDict, section: str, name: str, create: Callable[..., Any]) -> dict:
-    """Returns the section's fields that are set, which must all be arguments of `create`."""
-    accepted = inspect.signature(create).parameters
+def _accepted(create: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    return {name: x for name, x in options.items() if name in inspect.signature(create).parameters}
+
+
+def _options(config: ConfigDict, section: str, name: str, *takers: Callable[..., Any]) -> dict:
+    """Returns the section's fields that are set. Each must be an argument of one of `takers`."""
+    accepted = {field for taker in takers for field in inspect.signature(taker).parameters}
     given = {
         field: value
         for field, value in config[section].items()
@@ -79,33 +85,44 @@ def _create_optimizer(train: ConfigDict, loss: Loss, num_rows: int) -> optax.Gra
     )
 
 
-def create_loop(config: ConfigDict, num_classes: int, num_rows: int) -> Loop:
-    """Builds the loop for a training split of `num_rows`. It compiles nothing yet."""
-    create_loss = LOSSES[config.train.loss]
-    loss = create_loss(**_options(config, "loss", config.train.loss, create_loss))
-    network = Network(
-        _create_model(config, num_classes),
-        _create_optimizer(config.train, loss, num_rows),
-        config.model.pretrained,
-    )
-    create = TRAINERS[config.train.method]
-    trainer = create(network, loss, **_options(config, "method", config.train.method, create))
-    if trainer.needs_hold_out and config.data.val_fraction == 0:
-        raise ValueError(f"{config.train.method} needs a data.val_fraction above 0.")
-    return Loop(trainer, create_preprocessing(config), config.train.batch_size)
+def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> Method:
+    """Builds the training method for a split of `num_rows`. It compiles nothing yet."""
+    train = config.train
+    create_loss = LOSSES[train.loss]
+    loss = create_loss(**_options(config, "loss", train.loss, create_loss))
+
+    def recipe(**changes: Any) -> optax.GradientTransformation:
+        return _create_optimizer(ConfigDict(train.to_dict() | changes), loss, num_rows)
+
+    network = Network(_create_model(config, num_classes), recipe(), config.model.pretrained, recipe)
+    check_batch_size(train.batch_size)
+    names = [name for name in (train.method, train.post_processor) if name is not None]
+    options = _options(config, "method", "+".join(names), *(TRAINERS[name] for name in names))
+    methods = [
+        TRAINERS[name](network, loss, **_accepted(TRAINERS[name], options)) for name in names
+    ]
+    method = Starred(network, loss, *methods) if methods[1:] else methods[0]
+    if method.needs_hold_out and config.data.val_fraction == 0:
+        raise ValueError(f"{'+'.join(names)} needs a data.val_fraction above 0.")
+    return method
+
+
+def npc_epochs(npc: ConfigDict, num_rows: int) -> int:
+    """How long NPC is fine-tuned. The paper's 10 epochs are too few steps on a small data set."""
+    return npc.epochs or max(10, -(-_LEAST_NPC_STEPS // (num_rows // npc.batch_size)))
 
 
 def create_npc_network(config: ConfigDict, num_classes: int, num_rows: int) -> Network:
     """Builds the classifier's architecture with the optimiser that fine-tunes it for NPC."""
     npc = config.npc
-    if npc.epochs < 1 or not npc.learning_rate > 0:
+    if (npc.epochs is not None and npc.epochs < 1) or not npc.learning_rate > 0:
         raise ValueError("npc.epochs and npc.learning_rate must be positive.")
     if not 0 < npc.batch_size <= num_rows:
         raise ValueError(f"npc.batch_size must be from 1 to the {num_rows} training rows.")
     check_batch_size(npc.batch_size)
     steps = num_rows // npc.batch_size
     rate = create_schedule(
-        npc.schedule, npc.learning_rate, epochs=npc.epochs, steps_per_epoch=steps
+        npc.schedule, npc.learning_rate, epochs=npc_epochs(npc, num_rows), steps_per_epoch=steps
     )
     return Network(_create_model(config, num_classes), create_optimizer("adam", rate))
 

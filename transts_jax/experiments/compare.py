@@ -1,6 +1,7 @@
 """Fitting every method on one set of scores, and scoring each on the test rows."""
 
 import copy
+import dataclasses
 import functools
 
 from ml_collections import ConfigDict
@@ -46,6 +47,9 @@ def compare_methods(scores: Scores, options: ConfigDict, title: str = "") -> Com
             for name, row in rows.items()
         }
     )
+    if scores.training_note:
+        notes = scores.training_note, *results[0].notes
+        results[0] = dataclasses.replace(results[0], notes=notes)
 
     def transts(percentile: float) -> api.Calibrator:
         changed = copy.deepcopy(options)

@@ -41,6 +41,7 @@ def _model() -> ConfigDict:
 def _train() -> ConfigDict:
     train = ConfigDict()
     train.method = "standard"
+    train.post_processor = placeholder(str)  # A second method, trained on the first's predictions.
     train.loss = "cross_entropy"
     train.reduction = "mean"  # "published" sums over the batch where the loss's own code does.
     train.epochs = 20
@@ -60,7 +61,16 @@ def _train() -> ConfigDict:
 def _loss() -> ConfigDict:
     """None keeps the default of the loss that `train.loss` names."""
     loss = ConfigDict()
-    for name in ("gamma", "smoothing", "weight", "margin"):
+    for name in (
+        "gamma",
+        "smoothing",
+        "weight",
+        "reverse_weight",
+        "margin",
+        "power",
+        "threshold",
+        "norm",
+    ):
         loss[name] = placeholder(float)
     loss.form = placeholder(str)
     return loss
@@ -68,10 +78,15 @@ def _loss() -> ConfigDict:
 
 def _method() -> ConfigDict:
     """None keeps the default of the training method that `train.method` names."""
-    method = ConfigDict()
-    method.patience = placeholder(int)
-    method.keep = placeholder(str)
-    return method
+    weights = "agreement confidence entropy image label latent prior unlabelled variation volume"
+    names = {
+        float: "noise_rate first_stage warmup ramp history clean_threshold ratio_threshold "
+        "sharpening mixup_alpha concentration crop_share look_ahead revision_rate",
+        int: "patience clean_rows latent_size vae_width",
+        str: "keep estimator",
+    }
+    fields = {name: placeholder(kind) for kind in names for name in names[kind].split()}
+    return ConfigDict(fields | {f"{name}_weight": placeholder(float) for name in weights.split()})
 
 
 def _npc() -> ConfigDict:
@@ -79,8 +94,9 @@ def _npc() -> ConfigDict:
     npc = ConfigDict()
     npc.enabled = False
     npc.prior = "denoised"  # Or "broad", or "published".
-    npc.strength = 5.0  # The paper's ρ.
-    npc.epochs = 10  # This and the rest are for fine-tuning, and not for the frozen forms.
+    npc.strength = placeholder(float)  # The paper's ρ. None is 5, or 50 / classes if that is more.
+    # The rest is for fine-tuning, and not for the frozen forms.
+    npc.epochs = placeholder(int)  # None is 10, or enough for 1,000 steps.
     npc.batch_size = 128
     npc.learning_rate = 1e-3
     npc.schedule = "cosine"  # As published, it is "constant".
@@ -98,7 +114,7 @@ def _estimator() -> ConfigDict:
     estimator.separate = True  # False takes the classifier's best epoch, whatever its loss.
     estimator.dir = placeholder(str)  # None is `estimators/`, beside the run's directory.
     estimator.model = _unset(_model())
-    estimator.train = _unset(_train(), "method", "loss")
+    estimator.train = _unset(_train(), "method", "post_processor", "loss")
     return estimator
 
 

@@ -12,10 +12,10 @@ from ml_collections import ConfigDict
 from numpy.typing import NDArray
 
 from transts_jax.core.files import replace_atomically
-from transts_jax.experiments.config import default_config
 from transts_jax.scores import Scores, load_scores
 from transts_jax.scores.checks import Floats
 
+_SETTINGS = ("prior", "strength", "epochs", "batch_size", "learning_rate", "schedule")
 _DETAILS = ("test_probs", "predicted_and_true", "row_names", "pictured_rows", "pictures")
 
 
@@ -47,9 +47,8 @@ class FineTuned:
 
 def npc_folder(config: ConfigDict, workdir: Path, scores: Scores) -> Path:
     """Names a folder by the classifier and NPC's settings, so that neither can go stale."""
-    defaults = default_config().npc
-    settings = {name: x for name, x in config.npc.items() if x != defaults[name]}
-    identity = json.dumps(settings, sort_keys=True).encode() + scores.val_logits.tobytes()
+    settings = [config.npc[name] for name in _SETTINGS]
+    identity = json.dumps(settings).encode() + scores.val_logits.tobytes()
     return workdir / "npc" / f"{config.npc.prior}-{hashlib.sha256(identity).hexdigest()[:8]}"
 
 

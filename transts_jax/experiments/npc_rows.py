@@ -10,8 +10,7 @@ from scipy.special import softmax
 
 from transts_jax import api
 from transts_jax.api.corrector import agreement
-from transts_jax.api.npc_fitting import corrector_from_votes
-from transts_jax.api.options import check_option
+from transts_jax.api.npc_fitting import check_strength, corrector_from_votes
 from transts_jax.correction import PRIORS, Prior, frozen, model
 from transts_jax.experiments.npc_folder import FineTuned
 from transts_jax.report import Comparison, Result
@@ -29,7 +28,7 @@ _BASELINE = "A baseline: the neighbours' vote, without NPC's generative model."
 def check_npc(npc: ConfigDict) -> None:
     """Raises on a mistake in `config.npc` that shows without the data."""
     PRIORS[npc.prior]
-    check_option("strength", npc.strength, 0)
+    check_strength(npc.strength, 2)
 
 
 def wants_npc(scores: Scores, config: ConfigDict) -> bool:
@@ -53,7 +52,10 @@ def with_npc(
     """Adds the rows and the analyses, which are of the fine-tuned form if there is one."""
     npc, arrays = config.npc, scores.present()
     prior = prior_of(scores, npc.prior, config.seed)
-    options = {"strength": npc.strength, "seed": config.seed}
+    options: dict[str, Any] = {
+        "strength": check_strength(npc.strength, scores.num_classes),
+        "seed": config.seed,
+    }
     with quietly():
         correctors = [
             corrector_from_votes(
@@ -98,7 +100,8 @@ def _fine_tuned_rows(
         arguments = corrected.val_logits, scores.val_labels
         fit = functools.partial(api.fit, *arguments, class_names=scores.class_names)
         judge = Judge({"logits": corrected.test_logits}, scores.test_labels, noise)
-        results.append(judge.attempt("npc+auto", Entry(fit)))
+        # Saved beside the others, it would pass for a calibrator of the classifier's logits.
+        results.append(dataclasses.replace(judge.attempt("npc+auto", Entry(fit)), calibrator=None))
     lowered = _guard(scores, corrected.val_logits)
     return [dataclasses.replace(x, notes=(*lowered, *x.notes)) for x in results]
 

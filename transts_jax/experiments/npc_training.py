@@ -9,6 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy.special import softmax
 
+from transts_jax.api.npc_fitting import check_strength
 from transts_jax.core.progress import say
 from transts_jax.correction import model, rank_suspects
 from transts_jax.data.image_files import ImageFiles
@@ -16,7 +17,7 @@ from transts_jax.experiments import builders
 from transts_jax.experiments.noisy_data import NoisyData
 from transts_jax.experiments.npc_folder import FineTuned, load_fine_tuned
 from transts_jax.experiments.npc_rows import prior_of
-from transts_jax.experiments.train import exclusive, prepare_data, run_loop
+from transts_jax.experiments.train import exclusive, fit_method, prepare_data
 from transts_jax.report.corrections import NUM_SUSPECTS_SHOWN
 from transts_jax.scores import Scores
 from transts_jax.training import hosts
@@ -30,22 +31,30 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
     """Trains NPC in `folder`, or resumes it, for the classifier in `workdir`."""
     data = prepare_data(config, workdir)
     network = builders.create_npc_network(config, data.num_classes, len(data.train))
-    classifier = builders.create_loop(config, data.num_classes, len(data.train))
+    method = builders.create_method(config, data.num_classes, len(data.train))
     with exclusive(workdir):
         if finished := hosts.on_first(load_fine_tuned, folder):
             return finished
-        trained = classifier.result(run_loop(classifier, config, data, workdir))
+        classifier = fit_method(method, config, data, workdir)
         say(f"Fine-tuning NPC with the {config.npc.prior} prior in {folder}")
         assert scores.train_logits is not None
         predicted = scores.train_logits.argmax(axis=1).astype(np.int32)
         voted = hosts.on_first(lambda: prior_of(scores, config.npc.prior, config.seed).weights)
-        trainer = NPC(network, classifier.trainer, trained, predicted, voted, config.npc.strength)
+        strength = check_strength(config.npc.strength, data.num_classes)
+        trainer = NPC(
+            network,
+            classifier.loop.trainer,
+            classifier.state,
+            predicted,
+            voted,
+            strength,
+        )
         loop = Loop(trainer, builders.create_preprocessing(config), config.npc.batch_size)
         run = loop.train(
             jax.random.fold_in(jax.random.key(config.seed), 2),
             data.train,
             data.val,
-            epochs=config.npc.epochs,
+            epochs=builders.npc_epochs(config.npc, len(data.train)),
             workdir=folder,
             checkpoint_minutes=config.record.checkpoint_minutes,
         )

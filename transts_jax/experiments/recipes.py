@@ -54,6 +54,7 @@ def npc_paper(data_name: str) -> ConfigDict:
 
 def _as_published(npc: ConfigDict) -> None:
     npc.enabled, npc.prior, npc.schedule = True, "published", "constant"
+    npc.strength, npc.epochs = 5.0, 10
 
 
 def pretrained_resnet(data_name: str) -> ConfigDict:

@@ -16,14 +16,13 @@ from ml_collections import ConfigDict
 from transts_jax.core.progress import say
 from transts_jax.data import Dataset
 from transts_jax.experiments import auxiliary
-from transts_jax.experiments.builders import create_loop, create_npc_network
+from transts_jax.experiments.builders import create_method, create_npc_network, create_preprocessing
 from transts_jax.experiments.noisy_data import NoisyData, add_noise_and_split, load_dataset
 from transts_jax.experiments.training_fields import shared_name
 from transts_jax.experiments.workdir import Workdir, requested_arrays
 from transts_jax.scores import Scores
 from transts_jax.training import devices, hosts
-from transts_jax.training.checkpoints import Snapshot
-from transts_jax.training.loop import Loop
+from transts_jax.training.stages import Method, Stages, Trained
 
 
 def train_classifier(config: ConfigDict, workdir: Path) -> Scores:
@@ -57,12 +56,12 @@ def _keys(config: ConfigDict) -> Array:
 
 
 def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
-    loop = create_loop(config, data.num_classes, len(data.train))
+    method = create_method(config, data.num_classes, len(data.train))
     estimator = auxiliary.estimator_config(config)
     separate = auxiliary.needs_separate_estimator(config)
     if separate:
         # A mistake in the estimator's fields should not wait for the classifier to finish.
-        create_loop(estimator, data.num_classes, len(data.train))
+        create_method(estimator, data.num_classes, len(data.train))
     if config.npc.enabled:
         create_npc_network(config, data.num_classes, len(data.train))
     record = functools.partial(workdir.write_record, config, data.fingerprint, devices.describe())
@@ -76,9 +75,10 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
             say(f"{workdir.path} has lost its checkpoints, so training starts again")
         hosts.on_first(lambda: record(finished=False))
         then = f", then a cross-entropy {estimator.model.name} as estimator" if separate else ""
-        say(f"Training {config.model.name} with {config.train.loss} in {workdir.path}{then}")
-        run = run_loop(loop, config, data, workdir.path)
-        arrays = _classifier_arrays(loop, run, data, wanted)
+        recipe = _recipe_name(config, method)
+        say(f"Training {config.model.name} with {recipe} in {workdir.path}{then}")
+        trained = fit_method(method, config, data, workdir.path)
+        arrays = _classifier_arrays(trained, data, wanted)
         on_train = "train_estimator_logits" in wanted
         if separate:
             estimator.record.train_predictions = on_train
@@ -87,7 +87,7 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
             arrays["val_estimator_logits"] = shared.val_estimator_logits
             arrays["train_estimator_logits"] = shared.train_estimator_logits if on_train else None
         else:
-            arrays |= _best_epoch_arrays(loop, run, data, on_train)
+            arrays |= _best_epoch_arrays(trained, data, on_train)
         arrays |= data.for_scores
         if "train_logits" not in wanted:
             arrays.pop("train_clean_labels", None)
@@ -98,31 +98,48 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
     return scores
 
 
-def run_loop(loop: Loop, config: ConfigDict, data: NoisyData, workdir: Path) -> Snapshot:
-    """Trains the classifier from its checkpoint, which for a finished run only restores it."""
-    return loop.train(
-        _keys(config)[1],
-        data.train,
-        data.val,
+def _recipe_name(config: ConfigDict, method: Method) -> str:
+    train = config.train
+    if not method.uses_loss and train.loss != "cross_entropy":
+        say(f"{train.method} has its own objective, so train.loss={train.loss} is not used")
+    name = train.loss if train.method == "standard" else train.method
+    return f"{name}, then {train.post_processor}" if train.post_processor else name
+
+
+def fit_method(method: Method, config: ConfigDict, data: NoisyData, workdir: Path) -> Trained:
+    """Trains the classifier from its checkpoints, which for a finished run only restores it."""
+    stages = Stages(
+        key=_keys(config)[1],
+        train=data.train,
+        val=data.val,
+        preprocessing=create_preprocessing(config),
+        batch_size=config.train.batch_size,
         epochs=config.train.epochs,
         workdir=workdir,
         checkpoint_minutes=config.record.checkpoint_minutes,
+        clean_labels=data.for_scores.get("train_clean_labels"),
     )
+    return method.fit(stages)
 
 
-def _classifier_arrays(loop: Loop, run: Snapshot, data: NoisyData, wanted: set[str]) -> dict:
-    arrays: dict[str, Any] = {}
+def _classifier_arrays(trained: Trained, data: NoisyData, wanted: set[str]) -> dict:
+    arrays: dict[str, Any] = {
+        "learned_transition": trained.loop.trainer.learned_transition(trained.state),
+        "training_note": " ".join(trained.notes) or None,
+    }
     for name in ("val", "test", "train") if "train_logits" in wanted else ("val", "test"):
         split = getattr(data, name)
         fields = ("logits", "embedding") if f"{name}_embeddings" in wanted else ("logits",)
-        outputs = loop.predict(loop.result(run), split, fields)
+        outputs = trained.loop.predict(trained.state, split, fields)
         arrays[f"{name}_logits"], arrays[f"{name}_labels"] = outputs["logits"], split.labels
         arrays[f"{name}_embeddings"] = outputs.get("embedding")
     return arrays
 
 
-def _best_epoch_arrays(loop: Loop, run: Snapshot, data: NoisyData, on_train: bool) -> dict:
-    say(f"The estimator is epoch {run.best_epoch + 1}, the best on the noisy validation labels")
+def _best_epoch_arrays(trained: Trained, data: NoisyData, on_train: bool) -> dict:
+    loop, run, _ = trained
+    if not data.for_scores["val_in_training"]:
+        say(f"The estimator is epoch {run.best_epoch + 1}, the best on the noisy validation labels")
     return {
         f"{name}_estimator_logits": loop.predict(run.best_state, getattr(data, name))["logits"]
         for name in (("val", "train") if on_train else ("val",))

@@ -64,7 +64,8 @@ class Workdir:
 
     def _record(self) -> dict[str, Any] | None:
         """Returns the record, or None if there is no training here to protect."""
-        if not self.scores_file.exists() and not any(self.path.glob("checkpoints/[0-9]*")):
+        patterns = ("scores.npz", "checkpoints/[0-9]*", "stages/**/checkpoints/[0-9]*")
+        if not any(any(self.path.glob(pattern)) for pattern in patterns):
             return None
         try:
             record = json.loads(self._record_file.read_bytes())
@@ -81,6 +82,13 @@ class Workdir:
 
     def _only_adds_epochs(self, record: dict[str, Any], field: str, old: Any, new: Any) -> bool:
         if field not in ("train.epochs", "estimator.train.epochs") or None in (old, new):
+            return False
+        train = record["config"]["train"]
+        # Any other method has laid out its stages by the number of epochs.
+        ordinary = train["method"] in ("standard", "early_stopping") and not train.get(
+            "post_processor"
+        )
+        if field == "train.epochs" and not ordinary:
             return False
         curves = self.path / "curves.jsonl"
         # An interrupted extension may aim lower, so that a mistyped number locks nothing.

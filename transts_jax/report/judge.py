@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from transts_jax import api
 from transts_jax.api.evaluation_input import check_top_batch
-from transts_jax.api.noisy_evaluation import inverse, matrices_of
+from transts_jax.api.noisy_evaluation import corrected, doubts_about, inverse, matrices_of
 from transts_jax.core.problems import CalibrationWarning
 from transts_jax.core.progress import progress_bar
 from transts_jax.report.accuracy_curves import Curves, curves_of
@@ -86,13 +86,20 @@ class Judge:
     def metrics(self, calibrator: api.Calibrator | None, **options: Any) -> dict[str, float]:
         """What `evaluate` gives, with these options, for the calibrated or the bare scores."""
         options = {"transition": self.noise, "weights": self.weights, "num_resamples": 0} | options
-        if calibrator is None:
-            return api.evaluate(self.uncalibrated, self.labels, **options)
-        if calibrator.top_label_only:
-            return api.evaluate_top(*self._top(calibrator), self.labels, **options)
-        return api.evaluate(
-            calibrator.predict_proba(**self._keywords(calibrator)), self.labels, **options
-        )
+        with quietly():
+            if calibrator is None:
+                return api.evaluate(self.uncalibrated, self.labels, **options)
+            if calibrator.top_label_only:
+                return api.evaluate_top(*self._top(calibrator), self.labels, **options)
+            probs = calibrator.predict_proba(**self._keywords(calibrator))
+            return api.evaluate(probs, self.labels, **options)
+
+    def doubts(self, calibrator: api.Calibrator | None) -> list[str]:
+        """Why the correction for the noise cannot be trusted for these predictions, if so."""
+        if self.noise is None:
+            return []
+        batch = check_top_batch(*self._top(calibrator), self.labels, self.weights, None)
+        return doubts_about(corrected(batch, matrices_of(self.noise, None)[0]))
 
     def results(self, entries: Mapping[str, Entry]) -> list[Result]:
         """Scores the uncalibrated predictions, then fits and scores each entry."""
@@ -105,7 +112,7 @@ class Judge:
 
     def bare(self, name: str) -> Result:
         """Scores the predictions as they are."""
-        return Result(name, *self._scored(None))
+        return Result(name, *self._scored(None), notes=tuple(self.doubts(None)))
 
     def attempt(self, name: str, entry: Entry) -> Result:
         """Fits and scores one entry. A failure becomes a note."""
@@ -139,14 +146,15 @@ class Judge:
     def _scored(self, calibrator: api.Calibrator | None) -> tuple[dict[str, float], Curves]:
         arguments = *self._top(calibrator), self.labels
         options: dict[str, Any] = {"transition": self.noise, "weights": self.weights}
-        ranges = api.evaluate_top(
-            *arguments, metrics=["accuracy", "ece"], num_resamples=_NUM_RESAMPLES, **options
-        )
+        with quietly():
+            ranges = api.evaluate_top(
+                *arguments, metrics=["accuracy", "ece"], num_resamples=_NUM_RESAMPLES, **options
+            )
         return self.metrics(calibrator) | ranges, curves(*arguments, **options)
 
     def _result(self, name: str, entry: Entry) -> Result:
         with quietly():
             calibrator = entry.fit()
         doubts = [] if entry.doubtful_by_design else calibrator.diagnostics["warnings"]
-        notes = (*filter(None, [entry.note]), *doubts)
+        notes = (*filter(None, [entry.note]), *doubts, *self.doubts(calibrator))
         return Result(name, *self._scored(calibrator), calibrator, notes, entry.note is None)

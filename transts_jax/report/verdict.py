@@ -13,7 +13,7 @@ _NOTABLE_GAP = 0.01
 def correction_caveat(noise: Calibrator) -> str:
     """Says that the metrics were corrected for the noise that a fit of `auto` holds."""
     found = noise.diagnostics
-    source = "from what was given"
+    source = f"by the estimator {found['estimator']}" if "estimator" in found else "as given"
     if "noise_rate_low" in found:
         source = (
             f"{found['noise_rate_low']:.0%} to {found['noise_rate_high']:.0%} by auto's estimate, "
@@ -54,12 +54,19 @@ def _advice(comparison: Comparison) -> str:
     chosen, scored = comparison.recommended, comparison.by_method
     plain = scored.get("temperature")
     method, through_noise, _ = chosen.method.partition("+noise")
-    how = ", with the matrix that auto finds as its transition" if through_noise else ""
+    estimated = comparison.findings and "noise_rate_low" in comparison.findings.diagnostics
+    flags = "--transition auto" if estimated else "the same --noise-rate or --transition"
+    how = f", through the noise (for transts fit, {flags})" if through_noise else ""
     advice = f"Use {method}{how}. It brings the ECE to {_percent(chosen, 'ece')}."
     if chosen.method == UNCALIBRATED:
         advice = "Keep the scores as they are: no method here improves clearly on them."
     elif chosen.corrects_classes:
-        advice += f" It also corrects classes, for an accuracy of {_percent(chosen, 'accuracy')}."
+        advice = (
+            f"Use {method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with an ECE "
+            f"of {_percent(chosen, 'ece')}."
+        )
+        if not method.endswith("+auto"):
+            advice += " Its confidence is not calibrated."
     elif any(x.usable and x.metrics["ece"] < chosen.metrics["ece"] for x in scored.values()):
         advice += " The methods with a lower ECE are within chance of it, or worse in other ways."
     if plain and plain.metrics["ece_low"] > chosen.metrics["ece_high"]:

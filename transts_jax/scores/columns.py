@@ -11,7 +11,7 @@ from transts_jax.scores.foreign import is_pandas
 _PREFIXES = ("prob_", "probs_", "proba_", "p_", "logit_", "logits_", "score_")
 
 
-def _titles(values: Any) -> list[str] | None:
+def column_titles(values: Any) -> list[str] | None:
     """None unless `values` is a frame whose columns were given names or numbers."""
     if not is_pandas(values, "DataFrame"):
         return None
@@ -42,7 +42,7 @@ def _names_in(titles: list[str]) -> tuple[str, ...]:
 
 def in_class_order(values: Any, name: str, class_names: Sequence[str] | None) -> Any:
     """Picks a frame's column for each class. A frame that names no class is read by position."""
-    titles = _titles(values)
+    titles = column_titles(values)
     if titles is None:
         return values
     names = class_names or [str(index) for index in range(len(titles))]
@@ -66,7 +66,7 @@ def in_class_order(values: Any, name: str, class_names: Sequence[str] | None) ->
 
 def with_class_names(values: Any, name: str, class_names: Any) -> tuple[Any, Any]:
     """Returns the scores in the order of the classes, and the names: given, or else a frame's."""
-    titles = _titles(values)
+    titles = column_titles(values)
     if titles is None:
         return values, class_names
     if class_names is None:

@@ -33,6 +33,7 @@ class Scores:
         true_transition: The realised noise matrix; likewise.
         val_in_training: Whether the classifier trained on the validation rows too.
         learned_transition: A matrix that the training method learned.
+        training_note: What training was given beyond the noisy labels, or estimated.
     """
 
     val_logits: Floats
@@ -46,6 +47,7 @@ class Scores:
     val_clean_labels: Ints | None = None
     true_transition: Floats | None = None
     learned_transition: Floats | None = None
+    training_note: str | None = None
     class_names: tuple[str, ...] | None = None
     train_logits: Floats | None = None
     train_labels: Ints | None = None
@@ -83,6 +85,8 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     class_names = class_names and tuple(class_names)
     result: dict[str, Any] = {"class_names": class_names}
     result |= {name: bool(given[name]) for name in _FLAGS}
+    if "training_note" in given:
+        result["training_note"] = str(given["training_note"])
     first_of_split: dict[str, tuple[str, int]] = {}
     for name, value in given.items():
         split, content = name.split("_")[0], name.split("_")[-1]

@@ -53,7 +53,8 @@ def open_npz(path: Path, layout: Layout) -> Table:
     named = [name for name in layout.mentioned if name in sizes]
     if layout.label and not named and layout.label[0].isidentifier():
         raise ValueError(f"It has no array {layout.label[0]!r}, only {listed(sizes)}.")
-    split = next((x for x in _SPLITS if any(name.startswith(x) for name in named or sizes)), None)
+    splits = layout.split, *_SPLITS
+    split = next((x for x in splits if any(name.startswith(x) for name in named or sizes)), None)
     others = tuple(set(_SPLITS) - {split}) if split else ()
     with refusing_damage(_UNREADABLE), np.load(path, allow_pickle=False) as stored:
         arrays = {name: np.asarray(stored[name]) for name in sizes if not name.startswith(others)}

@@ -79,7 +79,7 @@ def match_calibrator(
                 f"The calibrator was fitted on {listed(fitted_on)}, but only {names[0]!r} is here. "
                 "If that is a binary score, name it with --scores."
             )
-        return Matched(family.members, classes, _is_flipped(names[0], classes, layout))
+        return Matched(family.members, classes, is_flipped(names[0], classes, layout))
     _checked_count(names, count)
     if family.numbered:
         return Matched(family.members, classes)
@@ -105,7 +105,8 @@ def _is_named_for(column: str, name: str) -> bool:
     return any(fold(stem) == fold(name) for _, stem in splits(column))
 
 
-def _is_flipped(column: str, classes: list[str], layout: Layout) -> bool:
+def is_flipped(column: str, classes: list[str], layout: Layout) -> bool:
+    """Whether a single score is that of the first of the two classes."""
     if layout.positive is None:
         flipped = _is_named_for(column, classes[0]) and not _is_named_for(column, classes[1])
         if not flipped or classes[0] != "0":

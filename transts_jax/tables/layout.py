@@ -24,6 +24,7 @@ class Layout:
     sheet: str | None = None
     header_line: int | None = None
     encoding: str | None = None
+    split: str = "test_"  # No flag: the arrays of an .npz to prefer, if none is named.
 
     @property
     def mentioned(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading a classifier's outputs on its training rows, which NPC needs without their labels."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from transts_jax.scores.checks import Floats
 from transts_jax.scores.conversion import Kind
 from transts_jax.tables import limits, probabilities
+from transts_jax.tables.calibrator_columns import is_flipped
 from transts_jax.tables.embeddings import find_embeddings, read_embeddings
 from transts_jax.tables.labelled import RowNames, with_given_classes
 from transts_jax.tables.layout import Layout
@@ -31,7 +33,7 @@ class TrainingRows(NamedTuple):
 def read_training_rows(path: Path, kind: Kind, layout: Layout, *, embedded: bool) -> TrainingRows:
     """Reads the scores, and if `embedded` any embeddings. Labels are passed over."""
     with naming_file(path):
-        table, first = open_table(path, layout)
+        table, first = open_table(path, dataclasses.replace(layout, label=(), split="train_"))
         vectors, index = find_embeddings(table, first, layout), NameIndex(table.names)
         taken = [column for name in layout.label for column in index.matches(name)]
         candidates = find_candidates(
@@ -42,7 +44,9 @@ def read_training_rows(path: Path, kind: Kind, layout: Layout, *, embedded: bool
         )
         members, classes, _ = with_given_classes(family, candidates, table, layout)
         if len(members) == 1:
-            classes = _binary_classes(layout, table.class_names)
+            classes = list(layout.classes or table.class_names or ("0", "1"))
+            if is_flipped(candidates.names[members[0]], classes, layout):
+                classes.reverse()
         vectors = vectors if embedded else None
         width = len(members) + (len(vectors.names) if vectors else 0)
         limits.check_fits_in_memory(table.num_rows, width)
@@ -76,12 +80,3 @@ def read_training_rows(path: Path, kind: Kind, layout: Layout, *, embedded: bool
             "percent": percent,
         },
     )
-
-
-def _binary_classes(layout: Layout, in_file: tuple[str, ...]) -> list[str]:
-    classes = list(layout.classes or in_file or ("0", "1"))
-    if layout.positive is None:
-        return classes
-    if (positive := NameIndex(classes).find(layout.positive)) is None:
-        raise ValueError("With no labels to go by, --positive needs both names in --classes.")
-    return [classes[1 - positive], classes[positive]]

@@ -27,7 +27,7 @@ class Snapshot:
         order_key: With the epoch, it gives the order of the data.
         step_key: With the step, it gives augmentation and dropout.
         step: How many steps have been taken.
-        best_epoch: The first epoch, from 0, with the best accuracy on the noisy validation labels.
+        best_epoch: The first epoch, from 0, with the trainer's best score.
         log_sums: The sums of the step's logs over the current epoch.
         curves: A record of each finished epoch.
     """

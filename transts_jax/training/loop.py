@@ -22,7 +22,7 @@ from transts_jax.training.curves import Curves
 from transts_jax.training.feed import Feed, RawBatch, local_pixels
 from transts_jax.training.forecast import Forecast
 from transts_jax.training.network import whole_batch
-from transts_jax.training.trainer import Batch, EpochEnd, Trainer
+from transts_jax.training.trainer import Batch, EpochEnd, Predict, Trainer
 
 # The devices run this many steps without a pause; a checkpoint can follow each such stretch.
 _STEPS_PER_STRETCH = 32
@@ -35,10 +35,16 @@ class Loop:
         devices.check_batch_size(batch_size)
         self.trainer, self._preprocessing, self._batch_size = trainer, preprocessing, batch_size
 
-        def step(state: Any, raw: RawBatch, key: Array, count: Array) -> Any:
+        def step(state: Any, raw: RawBatch, key: Array, position: Array) -> Any:
+            count, epoch = position
             augment_key, method_key = jax.random.split(jax.random.fold_in(key, count))
-            images = preprocessing.for_training(augment_key, raw.pixels(), raw.indices)
-            return trainer.step(state, Batch(images, raw.labels, raw.indices), method_key)
+            images, other_view = (
+                preprocessing.for_training(view_key, raw.pixels(), raw.indices)
+                for view_key in (augment_key, jax.random.fold_in(augment_key, 2**31 - 1))
+            )
+            intensities = preprocessing.intensities(images)
+            batch = Batch(images, raw.labels, raw.indices, epoch, other_view, intensities)
+            return trainer.step(state, batch, method_key)
 
         def predict(state: Any, pixels: Array) -> Any:
             return whole_batch(trainer.predict(state, preprocessing.for_evaluation(pixels)))
@@ -98,7 +104,7 @@ class Loop:
                         if run.step % steps_per_epoch and checkpoints.is_due(epoch_ended=False):
                             run.state = _finite_on_host(state, run)
                             checkpoints.save(run)
-                self._end_epoch(run, state, val, steps_per_epoch)
+                self._end_epoch(run, state, train, val)
                 hosts.on_first(curves.write, run.curves)
                 if is_over() or checkpoints.is_due(epoch_ended=True):
                     checkpoints.save(run)
@@ -106,14 +112,10 @@ class Loop:
                     break
         return run
 
-    def result(self, run: Snapshot) -> Any:
-        """Returns the state that a finished run predicts with."""
-        return run.best_state if self.trainer.keeps_best_epoch else run.state
-
     def _start(self, key: Array, train: Split) -> Snapshot:
         init_key, order_key, step_key = np.asarray(jax.random.key_data(jax.random.split(key, 3)))
         example = self._preprocessing.for_evaluation(train.images[:1])
-        state = jax.tree.map(np.asarray, self.trainer.init(init_key, example))
+        state = jax.tree.map(np.asarray, self.trainer.init(init_key, example, train.labels))
         return Snapshot(state, state, order_key, step_key)
 
     def _take_steps(
@@ -135,32 +137,42 @@ class Loop:
         # Logs are read one step late, so that the devices always have the next step queued.
         unread = None
         for count, batch in enumerate(batches, run.step):
-            state, logs = self._step(state, batch, run.step_key, np.int32(count))
+            state, logs = self._step(
+                state, batch, run.step_key, np.array([count, len(run.curves)], np.int32)
+            )
             if unread is not None:
                 account_for(unread)
             unread = logs
         account_for(unread)
         return state
 
-    def _end_epoch(self, run: Snapshot, state: Any, val: Split, steps_per_epoch: int) -> None:
+    def _end_epoch(self, run: Snapshot, state: Any, train: Split, val: Split) -> None:
         epoch = len(run.curves)
         logits = self._outputs(state, val, ("logits",))["logits"]
         if not np.isfinite(logits).all():
             raise _divergence("The validation logits are not finite", run)
-        ended = EpochEnd(epoch, logits, val.labels)
-        run.state = self.trainer.end_epoch(_finite_on_host(state, run), ended)
-        accuracy = float(np.mean(logits.argmax(axis=1) == val.labels))
-        if epoch == 0 or accuracy > run.curves[run.best_epoch]["val_accuracy"]:
+
+        def on(split: Split) -> Predict:
+            return lambda state, fields: self.predict(state, split, fields)
+
+        ended = EpochEnd(epoch, logits, val.labels, train.labels, on(val), on(train))
+        state = _finite_on_host(state, run)
+        score, run.state = self.trainer.score(state, ended), self.trainer.end_epoch(state, ended)
+        best = run.curves[run.best_epoch] if epoch else {"val_accuracy": -math.inf}
+        if score > best.get("val_score", best["val_accuracy"]):
             run.best_state, run.best_epoch = run.state, epoch
-        means = {name: total / steps_per_epoch for name, total in run.log_sums.items()}
+
+        accuracy = float(np.mean(logits.argmax(axis=1) == val.labels))
         validation = {"val_nll": float(nll(logits, val.labels)), "val_accuracy": accuracy}
+        validation |= {} if score == accuracy else {"val_score": score}
+        means = {name: x / (len(train) // self._batch_size) for name, x in run.log_sums.items()}
         run.curves.append({"epoch": epoch + 1, **means, **validation, "time": time.time()})
         run.log_sums = {}
 
     def predict(
         self, state: Any, split: Split, fields: tuple[str, ...] = ("logits",)
     ) -> dict[str, NDArray[np.float32]]:
-        """Returns the named fields of the network's `Outputs`, for every row."""
+        """Returns the named fields of the trainer's prediction, for every row."""
         return self._outputs(devices.replicate(state), split, fields)
 
     def _outputs(self, state: Any, split: Split, fields: tuple[str, ...]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""A model with its optimiser: what a training method updates."""
+"""A model with its optimiser, and steps of gradient descent under the loop's `pmap`."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -27,27 +28,82 @@ def whole_batch(local: Any) -> Any:
     return lax.all_gather(local, AXIS, tiled=True)
 
 
+def own_rows(whole: Array) -> Array:
+    """This device's share of the rows: the inverse of `whole_batch`."""
+    size = len(whole) // lax.axis_size(AXIS)
+    return lax.dynamic_slice_in_dim(whole, size * lax.axis_index(AXIS), size)
+
+
+def start(
+    optimizer: optax.GradientTransformation, params: Any, batch_stats: Any = None
+) -> NetworkState:
+    """Returns the state of any parameters before their first step."""
+    return NetworkState(params, batch_stats or {}, jax.jit(optimizer.init)(params))
+
+
+def apply_gradients(
+    optimizer: optax.GradientTransformation, state: NetworkState, grads: Any, batch_stats: Any
+) -> NetworkState:
+    """Takes one step, given this device's gradient of a loss of the whole batch."""
+    # Every device differentiates its own copy of the same loss, so the mean is the gradient.
+    grads = lax.pmean(grads, AXIS)
+    updates, optimizer_state = optimizer.update(grads, state.optimizer_state, state.params)
+    return NetworkState(optax.apply_updates(state.params, updates), batch_stats, optimizer_state)
+
+
+class Evaluated(NamedTuple):
+    """A loss of the whole batch, new statistics for each state, and anything else to hand back."""
+
+    loss: Array
+    batch_stats: Sequence[Any]
+    extra: Any = None
+
+
+def descend(
+    optimizers: Sequence[optax.GradientTransformation],
+    states: Sequence[NetworkState],
+    objective: Callable[..., Evaluated],
+) -> tuple[tuple[NetworkState, ...], Evaluated]:
+    """Takes one step for each state, on an objective that takes them all as its arguments."""
+
+    def of_params(params: list[Any]) -> tuple[Array, Evaluated]:
+        found = objective(*(x._replace(params=y) for x, y in zip(states, params, strict=True)))
+        return found.loss, found
+
+    grads, found = jax.grad(of_params, has_aux=True)([state.params for state in states])
+    steps = zip(optimizers, states, grads, found.batch_stats, strict=True)
+    return tuple(apply_gradients(*step) for step in steps), found
+
+
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """A model and its optimiser. Its steps must run under the loop's `pmap`.
+    """A model and its optimiser.
 
     Attributes:
         model: The architecture.
         optimizer: The update rule, with its schedule.
         pretrained: A safetensors file or a Hugging Face name to start from, or None.
+        recipe: Builds the optimiser anew, given fields of `config.train` to change.
     """
 
     model: Classifier
     optimizer: optax.GradientTransformation
     pretrained: str | None = None
+    recipe: Callable[..., optax.GradientTransformation] | None = None
+
+    def retuned(self, **changes: Any) -> "Network":
+        """The same network with a changed recipe, such as other `epochs`, if it has a recipe."""
+        if self.recipe is None:
+            return self
+        recipe = functools.partial(self.recipe, **changes)
+        return dataclasses.replace(self, optimizer=recipe(), recipe=recipe)
 
     def init(self, key: Array, images: Array) -> NetworkState:
         """Draws initial weights for images like these."""
-        variables = jax.jit(self.model.init, static_argnames="train")(key, images, train=False)
+        variables = _init(self.model, key, images)
         if self.pretrained is not None:
             variables = load_pretrained(variables, self.pretrained)
-        params, batch_stats = variables["params"], variables.get("batch_stats", {})
-        return NetworkState(params, batch_stats, jax.jit(self.optimizer.init)(params))
+        return start(self.optimizer, variables["params"], variables.get("batch_stats"))
 
     def predict(self, state: NetworkState, images: Array) -> Outputs:
         """Runs the model in evaluation mode."""
@@ -55,9 +111,10 @@ class Network:
         return self.model.apply(variables, images, train=False)  # type: ignore[return-value]
 
     def forward(self, state: NetworkState, images: Array, key: Array) -> tuple[Outputs, Any]:
-        """Runs the model in training mode on this device's images, and returns new statistics too.
+        """Runs the model in training mode on this device's images.
 
-        `key` is for dropout, and the same on every device.
+        Returns the outputs for the whole batch, and new statistics. `key` is for dropout, and the
+        same on every device.
         """
         outputs, changed = self.model.apply(
             {"params": state.params, "batch_stats": state.batch_stats},
@@ -66,33 +123,24 @@ class Network:
             rngs={"dropout": key},
             mutable="batch_stats",
         )
-        return outputs, changed.get("batch_stats", {})
-
-    def descend(
-        self, state: NetworkState, objective: Callable[[NetworkState], tuple[Array, Any]]
-    ) -> tuple[NetworkState, Array]:
-        """Takes one step, and returns the new state and the loss.
-
-        `objective` returns the loss of the whole batch, and the statistics from `forward`.
-        """
-
-        def of_params(params: Any) -> tuple[Array, Any]:
-            return objective(state._replace(params=params))
-
-        (value, batch_stats), grads = jax.value_and_grad(of_params, has_aux=True)(state.params)
-        # Every device differentiates its own copy of the same loss, so the mean is the gradient.
-        grads = lax.pmean(grads, AXIS)
-        updates, optimizer_state = self.optimizer.update(grads, state.optimizer_state, state.params)
-        params = optax.apply_updates(state.params, updates)
-        return NetworkState(params, batch_stats, optimizer_state), value
+        return whole_batch(outputs), changed.get("batch_stats", {})
 
     def update(
         self, state: NetworkState, images: Array, key: Array, loss: Callable[[Array], Array]
-    ) -> tuple[NetworkState, Array]:
-        """`descend` for a loss that is a function of the logits of the whole batch."""
+    ) -> tuple[NetworkState, Array, Array]:
+        """Takes one step on a function of the whole batch's logits.
 
-        def objective(state: NetworkState) -> tuple[Array, Any]:
+        Returns the new state, the loss and those logits.
+        """
+
+        def objective(state: NetworkState) -> Evaluated:
             outputs, batch_stats = self.forward(state, images, key)
-            return loss(whole_batch(outputs.logits)), batch_stats
+            return Evaluated(loss(outputs.logits), [batch_stats], outputs.logits)
 
-        return self.descend(state, objective)
+        (state,), found = descend([self.optimizer], [state], objective)
+        return state, found.loss, found.extra
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(model: Classifier, key: Array, images: Array) -> Any:
+    return model.init(key, images, train=False)

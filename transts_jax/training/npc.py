@@ -10,7 +10,14 @@ from jaxtyping import Array
 from transts_jax.correction import model
 from transts_jax.models import Outputs
 from transts_jax.scores.checks import Floats, Ints
-from transts_jax.training.network import Network, NetworkState, whole_batch
+from transts_jax.training.network import (
+    Evaluated,
+    Network,
+    NetworkState,
+    descend,
+    start,
+    whole_batch,
+)
 from transts_jax.training.trainer import Batch, Trainer
 
 _HEADS = "npc_heads"
@@ -55,16 +62,14 @@ class NPC(Trainer):
     voted: Floats
     strength: float
 
-    def init(self, key: Array, images: Array) -> NPCState:
+    def init(self, key: Array, images: Array, labels: Any) -> NPCState:
         head_key, heads_key = jax.random.split(key)
         source = self.classifier.main_network(self.trained)
         params = source.params | {
             "head": self.network.init(head_key, images).params["head"],
             _HEADS: model.init_heads(heads_key, self.network.model.num_classes),
         }
-        trunk = NetworkState(
-            params, source.batch_stats, jax.jit(self.network.optimizer.init)(params)
-        )
+        trunk = start(self.network.optimizer, params, source.batch_stats)
         frozen = _without_optimizers(self.trained)
         return NPCState(trunk, frozen, jnp.asarray(self.predicted), jnp.asarray(self.voted))
 
@@ -74,14 +79,14 @@ class NPC(Trainer):
         prior = model.prior_concentration(state.voted[rows], self.strength)
         uniform = jax.random.uniform(sample_key, prior.shape, jnp.float32)
 
-        def objective(trunk: NetworkState) -> tuple[Array, Any]:
+        def objective(trunk: NetworkState) -> Evaluated:
             outputs, batch_stats = self.network.forward(trunk, batch.images, dropout_key)
-            features, heads = whole_batch(outputs.logits), trunk.params[_HEADS]
+            features, heads = outputs.logits, trunk.params[_HEADS]
             losses = model.negative_elbo(heads, features, state.predicted[rows], prior, uniform)
-            return losses.mean(), batch_stats
+            return Evaluated(losses.mean(), [batch_stats])
 
-        trunk, loss = self.network.descend(state.trunk, objective)
-        return state._replace(trunk=trunk), {"loss": loss}
+        (trunk,), found = descend([self.network.optimizer], [state.trunk], objective)
+        return state._replace(trunk=trunk), {"loss": found.loss}
 
     def predict(self, state: NPCState, images: Array) -> Outputs:
         probs = jax.nn.softmax(self.classifier.predict(state.classifier, images).logits)

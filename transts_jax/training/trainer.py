@@ -1,23 +1,37 @@
-"""What a training method supplies to the loop."""
+"""What the loop needs in order to train."""
 
 import abc
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from transts_jax.models import Outputs
 from transts_jax.training.network import NetworkState
+
+Images = Float[Array, "n height width channels"]
+# From a state and the names of fields of `Trainer.predict`, to their values for a whole split.
+Predict = Callable[[Any, tuple[str, ...]], dict[str, NDArray[np.float32]]]
 
 
 class Batch(NamedTuple):
-    """One device's rows. `indices` are positions in the training split, for per-example state."""
+    """One device's rows. What a step does not use is never computed.
 
-    images: Float[Array, "n height width channels"]
+    Attributes:
+        indices: Positions in the training split, for per-example state.
+        epoch: Counted from 0.
+        other_view: The same images, augmented independently.
+        intensities: `images` on a scale from 0 to 1.
+    """
+
+    images: Images
     labels: Int[Array, " n"]
     indices: Int[Array, " n"]
+    epoch: Int[Array, ""]
+    other_view: Images
+    intensities: Images
 
 
 class EpochEnd(NamedTuple):
@@ -26,39 +40,48 @@ class EpochEnd(NamedTuple):
     epoch: int
     val_logits: NDArray[np.float32]
     val_labels: NDArray[np.int32]
+    train_labels: NDArray[np.int32]
+    on_val: Predict
+    on_train: Predict
 
 
 class Trainer(abc.ABC):
-    """A training method. Its state is any pytree of arrays, the same on every device."""
-
-    needs_hold_out: ClassVar[bool] = False
+    """One run of the loop. Its state is any pytree of finite arrays, the same on every device."""
 
     @abc.abstractmethod
-    def init(self, key: Array, images: Array) -> Any:
-        """Returns the first state, given an example of the input."""
+    def init(self, key: Array, images: Array, labels: NDArray[np.int32]) -> Any:
+        """Returns the first state, given an example of the input and all the training labels."""
 
     @abc.abstractmethod
     def step(self, state: Any, batch: Batch, key: Array) -> tuple[Any, dict[str, Array]]:
         """Returns the next state and scalars to log, `loss` among them. Runs under `pmap`."""
 
     @abc.abstractmethod
-    def predict(self, state: Any, images: Array) -> Outputs:
-        """Classifies images. Runs under `pmap`."""
-
-    def main_network(self, state: Any) -> NetworkState:
-        """The network that NPC copies: by default, the first one in the state."""
-        nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, NetworkState))
-        return next(node for node in nodes if isinstance(node, NetworkState))
+    def predict(self, state: Any, images: Array) -> Any:
+        """Returns `Outputs`, or a named tuple with more fields. Runs under `pmap`."""
 
     def end_epoch(self, state: Any, ended: EpochEnd) -> Any:
         """Returns the state for the next epoch, with the same shapes. Runs on the host."""
         return state
 
+    def score(self, state: Any, ended: EpochEnd) -> float:
+        """What the best epoch has most of: by default, accuracy on the noisy validation labels."""
+        return float(np.mean(ended.val_logits.argmax(axis=1) == ended.val_labels))
+
     def stops(self, epochs_since_best: int) -> bool:
-        """Whether to end early, this long after the best accuracy on noisy validation labels."""
+        """Whether to end early."""
         return False
 
     @property
     def keeps_best_epoch(self) -> bool:
-        """Whether the result is the state after that best epoch, and not the last state."""
+        """Whether the result is the state after the best epoch, and not the last state."""
         return False
+
+    def learned_transition(self, state: Any) -> Any:
+        """The noise matrix that it learned or trained through, if there is one."""
+        return None
+
+    def main_network(self, state: Any) -> NetworkState:
+        """The network that NPC copies: by default, the first one in the state."""
+        nodes = jax.tree.leaves(state, is_leaf=lambda node: isinstance(node, NetworkState))
+        return next(node for node in nodes if isinstance(node, NetworkState))

@@ -7,6 +7,7 @@ from transts_jax.training.losses.classic import Brier, CrossEntropy, LabelSmooth
 from transts_jax.training.losses.focal import FLSD53, DualFocal, Focal
 from transts_jax.training.losses.margin import CALS, MbLS
 from transts_jax.training.losses.mmce import MMCE
+from transts_jax.training.losses.robust import GCE, SCE, LogitClip
 
 LOSSES: NameTable[type[Loss]] = NameTable(
     "loss",
@@ -21,6 +22,9 @@ LOSSES: NameTable[type[Loss]] = NameTable(
         "mmce": MMCE,
         "mbls": MbLS,
         "cals": CALS,
+        "sce": SCE,
+        "gce": GCE,
+        "logit_clip": LogitClip,
     },
 )
 

@@ -1,12 +1,14 @@
 """Ordinary training that ends before the network memorises its wrong labels."""
 
 import dataclasses
-from typing import ClassVar
 
+from transts_jax.training.losses.classic import CrossEntropy
 from transts_jax.training.methods.standard import Standard
+from transts_jax.training.network import Network
+from transts_jax.training.stages import Stages, Trained
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class EarlyStopping(Standard):
     """Chooses an epoch by its accuracy on the noisy validation labels.
 
@@ -17,11 +19,9 @@ class EarlyStopping(Standard):
 
     patience: int | None = None
     keep: str = "best"
-    needs_hold_out: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if self.patience is not None and self.patience < 1:
-            raise ValueError(f"method.patience must be at least 1, not {self.patience}.")
+        super().__post_init__()
         if self.keep not in ("best", "last"):
             raise ValueError(f"method.keep must be 'best' or 'last', not {self.keep!r}.")
 
@@ -31,3 +31,12 @@ class EarlyStopping(Standard):
     @property
     def keeps_best_epoch(self) -> bool:
         return self.keep == "best"
+
+    @property
+    def needs_hold_out(self) -> bool:
+        return True
+
+
+def first_look(network: Network, stages: Stages, length: float) -> Trained:
+    """An earlier stage of cross-entropy, at its best epoch, to read the noise from."""
+    return stages.earlier("cross_entropy", length).run(EarlyStopping(network, CrossEntropy()))

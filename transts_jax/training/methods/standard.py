@@ -9,8 +9,9 @@ from jaxtyping import Array
 
 from transts_jax.models import Outputs
 from transts_jax.training.losses import Loss
-from transts_jax.training.network import Network, NetworkState, whole_batch
-from transts_jax.training.trainer import Batch, EpochEnd, Trainer
+from transts_jax.training.network import NetworkState, whole_batch
+from transts_jax.training.stages import Stage
+from transts_jax.training.trainer import Batch, EpochEnd
 
 
 class StandardState(NamedTuple):
@@ -20,16 +21,24 @@ class StandardState(NamedTuple):
     loss: Any
 
 
-@dataclasses.dataclass(frozen=True)
-class Standard(Trainer):
+@dataclasses.dataclass(frozen=True, eq=False)
+class OneNetwork(Stage):
+    """A stage that predicts with the field `network` of its state."""
+
+    def predict(self, state: Any, images: Array) -> Outputs:
+        return self.network.predict(state.network, images)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Standard(OneNetwork):
     """One network that minimises a loss."""
 
-    network: Network
-    loss: Loss
+    @property
+    def uses_loss(self) -> bool:
+        return True
 
-    def init(self, key: Array, images: Array) -> StandardState:
-        loss_state = self.loss.init(self.network.model.num_classes)
-        return StandardState(self.network.init(key, images), loss_state)
+    def init(self, key: Array, images: Array, labels: Any) -> StandardState:
+        return StandardState(self.network.init(key, images), self.loss.init(self.num_classes))
 
     def step(
         self, state: StandardState, batch: Batch, key: Array
@@ -39,14 +48,12 @@ class Standard(Trainer):
         def loss(logits: Array) -> Array:
             return self.loss(logits, labels, state.loss).mean()
 
-        network, value = self.network.update(state.network, batch.images, key, loss)
+        network, value, _ = self.network.update(state.network, batch.images, key, loss)
         return state._replace(network=network), {"loss": value}
 
-    def predict(self, state: StandardState, images: Array) -> Outputs:
-        return self.network.predict(state.network, images)
-
     def end_epoch(self, state: StandardState, ended: EpochEnd) -> StandardState:
-        return state._replace(loss=jax.device_get(_adapt(self.loss, state.loss, *ended)))
+        adapted = _adapt(self.loss, state.loss, ended.epoch, ended.val_logits, ended.val_labels)
+        return state._replace(loss=jax.device_get(adapted))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -1,0 +1,97 @@
+"""CausalNL (Yao et al., 2021): Co-teaching, with a model of how a class causes image and label."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from transts_jax.models import Outputs
+from transts_jax.models.causal_vae import CausalVAE
+from transts_jax.training.losses.classic import cross_entropy
+from transts_jax.training.methods.coteaching import CoTeaching
+from transts_jax.training.network import (
+    Evaluated,
+    NetworkState,
+    descend,
+    own_rows,
+    start,
+    whole_batch,
+)
+from transts_jax.training.trainer import Batch
+
+
+class CausalState(NamedTuple):
+    networks: tuple[NetworkState, ...]
+    generators: tuple[NetworkState, ...]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _init(vae: CausalVAE, key: Array, images: Array) -> Any:
+    classes, normal = jnp.zeros((1, vae.num_classes)), jnp.zeros((1, vae.latent_size))
+    return vae.init(key, images[:1], classes, normal, train=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CausalNL(CoTeaching):
+    """Two branches, each a classifier and a variational autoencoder. The first one predicts.
+
+    Attributes:
+        image_weight, label_weight: Of the errors in the rebuilt image and in its noisy label.
+        latent_weight: Of the latent's KL divergence, which is summed over the batch.
+    """
+
+    image_weight: float = 0.1
+    label_weight: float = 0.1
+    latent_weight: float = 0.02
+    latent_size: int = 25
+    vae_width: int = 32
+
+    @property
+    def vae(self) -> CausalVAE:
+        sizes = {"width": self.vae_width, "latent_size": self.latent_size}
+        return CausalVAE(self.num_classes, jnp.float32, self.network.model.axis_name, **sizes)  # type: ignore[arg-type]
+
+    def init(self, key: Array, images: Array, labels: Any) -> CausalState:
+        drawn = [_init(self.vae, jax.random.fold_in(key, 2 + branch), images) for branch in (0, 1)]
+        generators = (start(self.network.optimizer, x["params"], x["batch_stats"]) for x in drawn)
+        return CausalState(super().init(key, images, labels).networks, tuple(generators))
+
+    def generative_loss(
+        self, generator: NetworkState, logits: Array, batch: Batch, key: Array
+    ) -> tuple[Array, Any]:
+        """One branch's loss, given its classifier's logits for the whole batch, and statistics."""
+        gumbel_key, normal_key = jax.random.split(key)
+        classes = jax.nn.softmax(logits + jax.random.gumbel(gumbel_key, logits.shape))
+        normal = jax.random.normal(normal_key, (len(logits), self.latent_size))
+        variables = {"params": generator.params, "batch_stats": generator.batch_stats}
+        inputs = batch.intensities, own_rows(classes), own_rows(normal)
+        made, changed = self.vae.apply(variables, *inputs, train=True, mutable="batch_stats")
+        divergence = (jnp.exp(made.log_variance) + made.mean**2 - 1 - made.log_variance) / 2
+        per_row = (
+            self.image_weight * jnp.mean((made.images - batch.intensities) ** 2, axis=(1, 2, 3))
+            + self.label_weight * cross_entropy(made.label_logits, batch.labels)
+            + self.latent_weight * len(logits) * divergence.sum(axis=1)
+        )
+        return whole_batch(per_row).mean(), changed["batch_stats"]
+
+    def step(self, state: Any, batch: Batch, key: Array) -> tuple[Any, dict[str, Array]]:
+        def evaluate(*states: NetworkState) -> Evaluated:
+            logits, batch_stats = self.forward(states[:2], batch.images, key)
+            loss = self.objective(
+                logits, whole_batch(batch.labels), self.dropped_share(batch.epoch)
+            )
+            for branch, generator in enumerate(states[2:]):
+                branch_key = jax.random.fold_in(key, 2 + branch)
+                value, changed = self.generative_loss(generator, logits[branch], batch, branch_key)
+                loss, batch_stats = loss + value, [*batch_stats, changed]
+            return Evaluated(loss, batch_stats)
+
+        states = *state.networks, *state.generators
+        states, found = descend([self.network.optimizer] * 4, states, evaluate)
+        return CausalState(states[:2], states[2:]), {"loss": found.loss}
+
+    def predict(self, state: CausalState, images: Array) -> Outputs:
+        return self.network.predict(state.networks[0], images)

@@ -1,0 +1,159 @@
+"""A training method is one or more runs of the loop. This gives each run its place."""
+
+import abc
+import dataclasses
+import math
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array
+from numpy.typing import NDArray
+
+from transts_jax.core.progress import say
+from transts_jax.data import Preprocessing, Split
+from transts_jax.training.checkpoints import Snapshot
+from transts_jax.training.loop import Loop
+from transts_jax.training.losses import Loss
+from transts_jax.training.network import Network
+from transts_jax.training.trainer import Trainer
+
+# Any other number that a method takes must be finite and at least 0.
+_LIMITS = {
+    "noise_rate": (0, 0.99),
+    "patience": (1, math.inf),
+    "vae_width": (1, math.inf),
+    "latent_size": (1, math.inf),
+    "clean_rows": (2, math.inf),
+    **dict.fromkeys(("sharpening", "mixup_alpha", "concentration"), (1e-3, math.inf)),
+    "crop_share": (0.01, 1),
+    "ratio_threshold": (1, math.inf),
+    **dict.fromkeys(("warmup", "ramp", "history", "agreement_weight", "clean_threshold"), (0, 1)),
+}
+
+
+class Trained(NamedTuple):
+    """A finished run.
+
+    Attributes:
+        notes: What it was given beyond the noisy labels, or estimated, in sentences.
+    """
+
+    loop: Loop
+    run: Snapshot
+    notes: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> Any:
+        """The state that it predicts with."""
+        return self.run.best_state if self.loop.trainer.keeps_best_epoch else self.run.state
+
+    def logits(self, split: Split) -> NDArray[np.float32]:
+        """Its logits for every row."""
+        return self.loop.predict(self.state, split)["logits"]
+
+    def noting(self, *notes: str) -> "Trained":
+        """The same, with these notes first."""
+        return self._replace(notes=(*notes, *self.notes))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Method(abc.ABC):
+    """A way to train a classifier. A subclass's further fields are its options.
+
+    Attributes:
+        epochs: The length of the run. `Stages.run` sets it.
+    """
+
+    network: Network
+    loss: Loss
+    epochs: int = dataclasses.field(default=1, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            low, high = _LIMITS.get(name, (0, math.inf))
+            if isinstance(value, int | float) and not (low <= value <= high and value < math.inf):
+                limits = f"at least {low:g}" if high == math.inf else f"from {low} to {high}"
+                raise ValueError(f"method.{name} must be {limits}, not {value}.")
+
+    @abc.abstractmethod
+    def fit(self, stages: "Stages") -> Trained:
+        """Trains, or restores what is already trained. The last stage is `stages.run(...)`."""
+
+    @property
+    def num_classes(self) -> int:
+        return self.network.model.num_classes
+
+    @property
+    def needs_hold_out(self) -> bool:
+        """Whether it makes choices by the validation rows."""
+        return False
+
+    @property
+    def uses_loss(self) -> bool:
+        """Whether it minimises `loss`, and not an objective of its own."""
+        return False
+
+    def epochs_in(self, share: float) -> int:
+        """A share of the run in whole epochs: at least one, unless the share is 0."""
+        return max(round(share * self.epochs), int(share > 0))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stage(Method, Trainer):
+    """A method that is one run of the loop."""
+
+    def fit(self, stages: "Stages") -> Trained:
+        return stages.run(self)
+
+    @property
+    def needs_hold_out(self) -> bool:
+        return self.keeps_best_epoch
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Stages:
+    """The data, the length and the folder of a method's last stage.
+
+    Attributes:
+        clean_labels: The true classes of the training rows, where they are known.
+    """
+
+    key: Array
+    train: Split
+    val: Split
+    preprocessing: Preprocessing
+    batch_size: int
+    epochs: int
+    workdir: Path
+    checkpoint_minutes: float = 10
+    clean_labels: NDArray[np.int32] | None = None
+
+    def run(self, stage: Stage) -> Trained:
+        """Runs the loop, from its checkpoint if there is one, with a schedule of this length."""
+        network = stage.network.retuned(epochs=self.epochs)
+        loop = self.loop(dataclasses.replace(stage, network=network, epochs=self.epochs))
+        run = loop.train(
+            self.key,
+            self.train,
+            self.val,
+            epochs=self.epochs,
+            workdir=self.workdir,
+            checkpoint_minutes=self.checkpoint_minutes,
+        )
+        return Trained(loop, run)
+
+    def loop(self, trainer: Trainer) -> Loop:
+        """Returns a loop that prepares images as the stages do."""
+        return Loop(trainer, self.preprocessing, self.batch_size)
+
+    def earlier(self, name: str, length: float = 1.0) -> "Stages":
+        """The place of an earlier stage, with its own folder and key, `length` times as long."""
+        epochs = max(round(length * self.epochs), 1)
+        say(f"Earlier stage {name!r}: {epochs} epoch{'s' * (epochs > 1)}")
+        key = jax.random.fold_in(self.key, zlib.crc32(name.encode()) >> 1)
+        return dataclasses.replace(
+            self, key=key, epochs=epochs, workdir=self.workdir / "stages" / name
+        )

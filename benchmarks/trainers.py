@@ -28,7 +28,10 @@ CONFIG = Path(__file__).parents[1] / "configs/fashion_mnist_trainers.py"
 NOISES = ("symmetric", "instance_dependent")
 NEED_THE_RATE = ("coteaching", "jocor", "rel", "causalnl")
 # The NPC paper's smoothing, and an autoencoder that suits a CPU.
-CHANGES = {"label_smoothing": {"loss.smoothing": 0.1}, "causalnl": {"method.vae_width": 4}}
+CHANGES = {
+    "label_smoothing": {"loss.smoothing": 0.1},
+    "causalnl": {"method.vae_width": 8, "method.vae_side": 8},
+}
 ROWS = {
     **{name: {"train.method": name} for name in TRAINERS},
     **{name: {"train.loss": name} for name in ("label_smoothing", "sce", "gce", "logit_clip")},
@@ -58,7 +61,10 @@ def train_and_time(config, workdir):
 
     with mock.patch.object(Curves, "write", timed_write):
         scores = run.train(config, workdir)
-    return scores, sum(len(x) * np.median(np.diff(x)) for x in ends.values() if len(x) > 1)
+    stored = workdir / "seconds.json"
+    if ends:
+        stored.write_text(str(sum(len(x) * np.median(np.diff(x)) for x in ends.values() if x[1:])))
+    return scores, float(stored.read_text())
 
 
 def figures_of(config, workdir):

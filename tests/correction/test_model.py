@@ -86,4 +86,4 @@ def test_the_prior_caps_the_mode_but_not_the_uncapped_form():
     heads = {"encoder_kernel": np.zeros((2 * K, K), "f4"), "encoder_bias": bias}
     capped, free = (model.corrected_probs(heads, FEATURES, PROBS, capped=x) for x in (True, False))
     np.testing.assert_allclose(capped[:, 0], (5 + 1 / K) / 6, rtol=1e-5)
-    assert free[:, 0].min() > 0.999
+    assert free[:, 0].min() > 0.998

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 # Without a floor, the gradient of the sample can be NaN.
 _SMALLEST_UNIFORM = 1e-7
 # Keeps the logarithm of an uncapped probability within bounds.
-_LEFT_OF_CAP = 1e-3
+_LEFT_OF_CAP = 0.01
 _ENTRIES_PER_CHUNK = 2**22
 
 Heads = Mapping[str, Any]

@@ -82,7 +82,7 @@ def _method() -> ConfigDict:
     names = {
         float: "noise_rate first_stage warmup ramp history clean_threshold ratio_threshold "
         "sharpening mixup_alpha concentration crop_share look_ahead revision_rate",
-        int: "patience clean_rows latent_size vae_width",
+        int: "patience clean_rows latent_size vae_width vae_side",
         str: "keep estimator",
     }
     fields = {name: placeholder(kind) for kind in names for name in names[kind].split()}

@@ -81,7 +81,7 @@ def with_variant(config: ConfigDict, variant: str | None) -> ConfigDict:
 
 
 def _shrink(config: ConfigDict) -> None:
-    """Keeps the data set, noise, loss and calibration, and trains small networks for minutes."""
+    """Keeps the data set, noise, method and calibration, and trains small networks for minutes."""
     defaults = default_config()
     config.sweep.seed = config.sweep.seed[:1]
     config.npc.epochs = 2
@@ -95,8 +95,9 @@ def _shrink(config: ConfigDict) -> None:
         config.model.name, config.model.width, config.model.depth = "vit", 32, 2
         config.estimator.model.name = "cnn"
 
-    loss, config.train = config.train.loss, defaults.train
-    config.train.loss, config.train.epochs = loss, 3 if is_vit else 8
+    kept = {name: config.train[name] for name in ("method", "post_processor", "loss")}
+    config.train = defaults.train
+    config.train.update(kept | {"epochs": 3 if is_vit else 8})
     config.train.learning_rate, config.train.schedule, config.train.warmup = 3e-3, "cosine", 0.05
 
     config.data.pad, config.data.crop = 0, None

@@ -24,8 +24,7 @@ from transts_jax.training.trainer import Trainer
 _LIMITS = {
     "noise_rate": (0, 0.99),
     "patience": (1, math.inf),
-    "vae_width": (1, math.inf),
-    "latent_size": (1, math.inf),
+    **dict.fromkeys(("vae_width", "vae_side", "latent_size"), (1, math.inf)),
     "clean_rows": (2, math.inf),
     **dict.fromkeys(("sharpening", "mixup_alpha", "concentration"), (1e-3, math.inf)),
     "crop_share": (0.01, 1),

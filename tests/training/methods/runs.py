@@ -24,7 +24,7 @@ TRAIN, VAL = _NOISY.take(slice(128)), _NOISY.take(slice(128, None))
 EPOCHS, STEPS_PER_EPOCH = 4, 4
 OPTIONS = {
     **{name: {"noise_rate": 0.25} for name in ("coteaching", "jocor", "rel")},
-    "causalnl": {"noise_rate": 0.25, "vae_width": 1, "latent_size": 2},
+    "causalnl": {"noise_rate": 0.25, "vae_width": 1, "vae_side": 4, "latent_size": 2},
     "early_stopping": {"patience": 3},
     "mlc": {"clean_rows": 16},
     "t_revision": {"revision_rate": 1e-4},

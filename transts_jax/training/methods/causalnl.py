@@ -41,6 +41,7 @@ class CausalNL(CoTeaching):
     Attributes:
         image_weight, label_weight: Of the errors in the rebuilt image and in its noisy label.
         latent_weight: Of the latent's KL divergence, which is summed over the batch.
+        vae_side: Images are scaled to this for the autoencoders. None leaves them as they are.
     """
 
     image_weight: float = 0.1
@@ -48,14 +49,22 @@ class CausalNL(CoTeaching):
     latent_weight: float = 0.02
     latent_size: int = 25
     vae_width: int = 32
+    vae_side: int | None = None
 
     @property
     def vae(self) -> CausalVAE:
         sizes = {"width": self.vae_width, "latent_size": self.latent_size}
         return CausalVAE(self.num_classes, jnp.float32, self.network.model.axis_name, **sizes)  # type: ignore[arg-type]
 
+    def _scaled(self, images: Array) -> Array:
+        if self.vae_side is None:
+            return images
+        shape = len(images), self.vae_side, self.vae_side, images.shape[3]
+        return jax.image.resize(images, shape, "linear")
+
     def init(self, key: Array, images: Array, labels: Any) -> CausalState:
-        drawn = [_init(self.vae, jax.random.fold_in(key, 2 + branch), images) for branch in (0, 1)]
+        scaled = self._scaled(images)
+        drawn = [_init(self.vae, jax.random.fold_in(key, 2 + branch), scaled) for branch in (0, 1)]
         generators = (start(self.network.optimizer, x["params"], x["batch_stats"]) for x in drawn)
         return CausalState(super().init(key, images, labels).networks, tuple(generators))
 
@@ -67,11 +76,12 @@ class CausalNL(CoTeaching):
         classes = jax.nn.softmax(logits + jax.random.gumbel(gumbel_key, logits.shape))
         normal = jax.random.normal(normal_key, (len(logits), self.latent_size))
         variables = {"params": generator.params, "batch_stats": generator.batch_stats}
-        inputs = batch.intensities, own_rows(classes), own_rows(normal)
+        images = self._scaled(batch.intensities)
+        inputs = images, own_rows(classes), own_rows(normal)
         made, changed = self.vae.apply(variables, *inputs, train=True, mutable="batch_stats")
         divergence = (jnp.exp(made.log_variance) + made.mean**2 - 1 - made.log_variance) / 2
         per_row = (
-            self.image_weight * jnp.mean((made.images - batch.intensities) ** 2, axis=(1, 2, 3))
+            self.image_weight * jnp.mean((made.images - images) ** 2, axis=(1, 2, 3))
             + self.label_weight * cross_entropy(made.label_logits, batch.labels)
             + self.latent_weight * len(logits) * divergence.sum(axis=1)
         )

@@ -77,7 +77,6 @@ def test_a_post_processor_shares_the_options_and_all_that_was_given_is_recorded(
     ("method", "fields", "message"),
     [
         ("coteaching", {"method__noise_rate": 40.0}, "noise_rate must be from 0 to 0.99"),
-        ("coteaching", {"data__val_fraction": 0.0}, "val_fraction above 0"),
         ("dividemix", {"method__warmup": 10.0}, "warmup must be from 0 to 1"),
         ("tvr", {"method__variation_weight": float("nan")}, "variation_weight must be"),
         ("forward", {"method__estimator": "other"}, "Unknown transition estimator"),
@@ -88,3 +87,27 @@ def test_a_post_processor_shares_the_options_and_all_that_was_given_is_recorded(
 def test_a_bad_setting_is_named(method, fields, message):
     with pytest.raises(ValueError, match=message):
         create_method(config_of(method, **fields), 10, 1000)
+
+
+@pytest.mark.parametrize(("method", "scale"), [("standard", 64), ("cores2", 1)])
+def test_the_published_reduction_scales_only_the_loss_that_it_belongs_to(method, scale):
+    config = config_of(method, train__loss="mmce", train__reduction="published")
+    config.train.optimizer, config.train.learning_rate = "sgd", 1.0
+    optimizer = create_method(config, 10, 640).network.retuned(epochs=3).optimizer
+    one = np.ones(1, "f4")
+    assert optimizer.update(one, optimizer.init(one), one)[0] == pytest.approx(-scale)
+
+
+def test_missing_clean_labels_are_noticed_before_the_classifier_trains(tmp_path):
+    images, labels = np.zeros((80, 4, 4), "u1"), np.arange(80) % 2
+    np.savez(tmp_path / "own.npz", x_train=images, y_train=labels, x_test=images, y_test=labels)
+    config = config_of("standard", train__post_processor="mlc", data__name="npz")
+    config.data.dir = str(tmp_path / "own.npz")
+    with pytest.raises(ValueError, match="mlc needs true classes"):
+        run.train(config, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_method_that_needs_a_hold_out_says_so(tmp_path):
+    with pytest.raises(ValueError, match="val_fraction above 0"):
+        run.train(config_of("coteaching", data__val_fraction=0.0), tmp_path)

@@ -90,21 +90,27 @@ def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> Method
     train = config.train
     create_loss = LOSSES[train.loss]
     loss = create_loss(**_options(config, "loss", train.loss, create_loss))
+    model = _create_model(config, num_classes)
 
-    def recipe(**changes: Any) -> optax.GradientTransformation:
-        return _create_optimizer(ConfigDict(train.to_dict() | changes), loss, num_rows)
+    def network(reduction: str) -> Network:
+        def recipe(**changes: Any) -> optax.GradientTransformation:
+            fields = train.to_dict() | {"reduction": reduction} | changes
+            return _create_optimizer(ConfigDict(fields), loss, num_rows)
 
-    network = Network(_create_model(config, num_classes), recipe(), config.model.pretrained, recipe)
+        return Network(model, recipe(), config.model.pretrained, recipe)
+
+    as_configured = network(train.reduction)
     check_batch_size(train.batch_size)
     names = [name for name in (train.method, train.post_processor) if name is not None]
     options = _options(config, "method", "+".join(names), *(TRAINERS[name] for name in names))
     methods = [
-        TRAINERS[name](network, loss, **_accepted(TRAINERS[name], options)) for name in names
+        TRAINERS[name](as_configured, loss, **_accepted(TRAINERS[name], options)) for name in names
     ]
-    method = Starred(network, loss, *methods) if methods[1:] else methods[0]
-    if method.needs_hold_out and config.data.val_fraction == 0:
-        raise ValueError(f"{'+'.join(names)} needs a data.val_fraction above 0.")
-    return method
+    # The published reduction belongs to `train.loss`, so another objective stays a mean.
+    methods = [
+        x if x.uses_loss else dataclasses.replace(x, network=network("mean")) for x in methods
+    ]
+    return Starred(as_configured, loss, *methods) if methods[1:] else methods[0]
 
 
 def npc_epochs(npc: ConfigDict, num_rows: int) -> int:

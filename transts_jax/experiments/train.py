@@ -57,6 +57,7 @@ def _keys(config: ConfigDict) -> Array:
 
 def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
     method = create_method(config, data.num_classes, len(data.train))
+    _check_needs(method, config, data)
     estimator = auxiliary.estimator_config(config)
     separate = auxiliary.needs_separate_estimator(config)
     if separate:
@@ -98,6 +99,14 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
     return scores
 
 
+def _check_needs(method: Method, config: ConfigDict, data: NoisyData) -> None:
+    name = "+".join(filter(None, [config.train.method, config.train.post_processor]))
+    if method.needs_hold_out and data.for_scores["val_in_training"]:
+        raise ValueError(f"{name} needs a data.val_fraction above 0.")
+    if method.needs_clean_labels and "train_clean_labels" not in data.for_scores:
+        raise ValueError(f"{name} needs true classes for some rows, which this data set lacks.")
+
+
 def _recipe_name(config: ConfigDict, method: Method) -> str:
     train = config.train
     if not method.uses_loss and train.loss != "cross_entropy":
@@ -124,7 +133,7 @@ def fit_method(method: Method, config: ConfigDict, data: NoisyData, workdir: Pat
 
 def _classifier_arrays(trained: Trained, data: NoisyData, wanted: set[str]) -> dict:
     arrays: dict[str, Any] = {
-        "learned_transition": trained.loop.trainer.learned_transition(trained.state),
+        "learned_transition": trained.transition,
         "training_note": " ".join(trained.notes) or None,
     }
     for name in ("val", "test", "train") if "train_logits" in wanted else ("val", "test"):
@@ -137,7 +146,7 @@ def _classifier_arrays(trained: Trained, data: NoisyData, wanted: set[str]) -> d
 
 
 def _best_epoch_arrays(trained: Trained, data: NoisyData, on_train: bool) -> dict:
-    loop, run, _ = trained
+    loop, run = trained.loop, trained.run
     if not data.for_scores["val_in_training"]:
         say(f"The estimator is epoch {run.best_epoch + 1}, the best on the noisy validation labels")
     return {

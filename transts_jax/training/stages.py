@@ -31,6 +31,7 @@ _LIMITS = {
     "ratio_threshold": (1, math.inf),
     **dict.fromkeys(("warmup", "ramp", "history", "agreement_weight", "clean_threshold"), (0, 1)),
 }
+_ONLY_WARM_UP = "The run ended within its warm-up, so it was plain cross-entropy."
 
 
 class Trained(NamedTuple):
@@ -38,11 +39,13 @@ class Trained(NamedTuple):
 
     Attributes:
         notes: What it was given beyond the noisy labels, or estimated, in sentences.
+        transition: The matrix from true classes to the data set's labels, if it learned one.
     """
 
     loop: Loop
     run: Snapshot
     notes: tuple[str, ...] = ()
+    transition: Any = None
 
     @property
     def state(self) -> Any:
@@ -91,6 +94,11 @@ class Method(abc.ABC):
         return False
 
     @property
+    def needs_clean_labels(self) -> bool:
+        """Whether it reads the true classes of some training rows."""
+        return False
+
+    @property
     def uses_loss(self) -> bool:
         """Whether it minimises `loss`, and not an objective of its own."""
         return False
@@ -110,6 +118,11 @@ class Stage(Method, Trainer):
     @property
     def needs_hold_out(self) -> bool:
         return self.keeps_best_epoch
+
+    @property
+    def plain_epochs(self) -> int:
+        """How many epochs pass before it differs from cross-entropy."""
+        return 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -133,7 +146,8 @@ class Stages:
     def run(self, stage: Stage) -> Trained:
         """Runs the loop, from its checkpoint if there is one, with a schedule of this length."""
         network = stage.network.retuned(epochs=self.epochs)
-        loop = self.loop(dataclasses.replace(stage, network=network, epochs=self.epochs))
+        stage = dataclasses.replace(stage, network=network, epochs=self.epochs)
+        loop = self.loop(stage)
         run = loop.train(
             self.key,
             self.train,
@@ -142,7 +156,11 @@ class Stages:
             workdir=self.workdir,
             checkpoint_minutes=self.checkpoint_minutes,
         )
-        return Trained(loop, run)
+        trained = Trained(loop, run)
+        if stage.plain_epochs >= self.epochs:
+            say(_ONLY_WARM_UP)
+            trained = trained.noting(_ONLY_WARM_UP)
+        return trained._replace(transition=stage.learned_transition(trained.state))
 
     def loop(self, trainer: Trainer) -> Loop:
         """Returns a loop that prepares images as the stages do."""

@@ -72,7 +72,7 @@ def test_it_resumes_exactly_within_the_last_epoch_of_each_stage(
 def test_it_is_not_plain_training_and_records_any_matrix(name, undisturbed):
     trained, logits = undisturbed(name)
     assert np.abs(logits - undisturbed("standard")[1]).max() > 0.02
-    transition = trained.loop.trainer.learned_transition(trained.state)
+    transition = trained.transition
     assert (transition is not None) == (name in LEARN_A_MATRIX)
     if transition is not None:
         np.testing.assert_allclose(np.sum(transition, axis=1), 1, rtol=1e-5)
@@ -96,6 +96,28 @@ def test_a_post_processor_sees_only_the_classifiers_predictions(undisturbed, tmp
         starred.fit(runs.stages_in(tmp_path, scrambled)).logits(runs.VAL), logits
     )
     assert not np.array_equal(expected.state.labels, runs.TRAIN.labels)
+
+
+def test_a_post_processor_keeps_the_classifiers_matrix_and_not_its_own(undisturbed, tmp_path):
+    def already_trained(name):
+        class AlreadyTrained(TRAINERS["standard"]):
+            def fit(self, stages):
+                return undisturbed(name)[0]
+
+        return AlreadyTrained(*runs.BASICS)
+
+    def matrix_of(*names):
+        starred = runs.Starred(*runs.BASICS, *map(already_trained, names))
+        return starred.fit(runs.stages_in(tmp_path)).transition
+
+    assert matrix_of("standard", "forward") is None
+    np.testing.assert_array_equal(matrix_of("tvr", "forward"), undisturbed("tvr")[0].transition)
+
+
+def test_a_run_within_its_warm_up_is_noted_as_cross_entropy(undisturbed, tmp_path):
+    short = dataclasses.replace(runs.stages_in(tmp_path), epochs=2)
+    assert "plain cross-entropy" in runs.method_named("cores2").fit(short).notes[0]
+    assert undisturbed("cores2")[0].notes == ()
 
 
 def test_the_config_has_a_field_for_each_option_and_no_other():

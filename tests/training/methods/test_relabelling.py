@@ -104,7 +104,7 @@ def test_the_meta_gradient_matches_differences_and_vanishes_without_a_look_ahead
         clean_loss(optax.tree_utils.tree_add_scale(params, x, slope))[0] for x in (0.01, -0.01)
     )
     assert (above - below) / 0.02 == pytest.approx(
-        optax.tree_utils.tree_vdot(slope, slope), rel=0.01
+        float(optax.tree_utils.tree_vdot(slope, slope)), rel=0.01
     )
     assert above - below > 1e-4
     _, flat = value_and_slope(dataclasses.replace(stage, look_ahead=0.0))(params)

@@ -28,6 +28,7 @@ from tests.training.methods.steps import (
     probs_of,
     step,
 )
+from transts_jax.models.causal_vae import CausalVAE, Generated
 from transts_jax.training.methods import TRAINERS, cores2, coteaching, dividemix, rel
 
 
@@ -131,6 +132,35 @@ def test_dividemix_warms_up_and_then_ignores_the_labels_that_it_drops():
     np.testing.assert_array_equal(kernel(first[0]), kernel(second[0]))
     assert np.isfinite(kernel(first[0])).all()
     assert not np.allclose(kernel(first[1]), kernel(second[1]))
+
+
+def test_dividemix_minimises_the_mixmatch_loss():
+    stage = TRAINERS["dividemix"](*BASICS, unlabelled_weight=7.0)
+    learner, kept = first_state(stage).networks[0], np.arange(ROWS) % 3 > 0
+    keys = jax.random.split(KEY, 3)
+    _, loss = on_one_device(stage._mix_match)(learner, IMAGES, ONE_HOT, kept, 0.5, *keys)
+    share = float(jax.random.beta(keys[0], 4.0, 4.0))
+    share, partners = max(share, 1 - share), np.asarray(jax.random.permutation(keys[1], ROWS))
+    inputs, targets = (share * x + (1 - share) * x[partners] for x in (INPUTS, ONE_HOT))
+    probs = special.softmax(inputs @ kernel(learner), axis=1)
+    labelled = -np.sum(targets * np.log(probs), axis=1)[kept].mean()
+    unlabelled = np.mean((probs - targets)[~kept] ** 2)
+    prior = stats.entropy(np.ones(K), probs.mean(axis=0))
+    assert loss == pytest.approx(labelled + 0.5 * 7 * unlabelled + prior, rel=1e-4)
+
+
+def test_causalnl_averages_the_image_error_and_sums_the_divergence_over_the_batch(monkeypatch):
+    def planted(self, variables, images, classes, normal, **_):
+        made = Generated(normal * 0 + 2, normal * 0 + np.log(3), images + 0.5, LOGITS)
+        return made, {"batch_stats": {}}
+
+    monkeypatch.setattr(CausalVAE, "apply", planted)
+    stage = TRAINERS["causalnl"](*BASICS, noise_rate=0.2, latent_size=2, label_weight=0.3)
+    generator = first_state(TRAINERS["standard"](*BASICS)).network
+    loss, _ = on_one_device(stage.generative_loss)(generator, LOGITS, batch_at(), KEY)
+    label = -special.log_softmax(LOGITS, axis=1)[np.arange(ROWS), LABELS].mean()
+    divergence = ROWS * 2 * (3 + 4 - 1 - np.log(3)) / 2
+    assert loss == pytest.approx(0.1 * 0.25 + 0.3 * label + 0.02 * divergence, rel=1e-5)
 
 
 def test_the_sieve_keeps_every_label_likelier_than_chance():

@@ -204,3 +204,19 @@ def test_the_last_stage_of_plm_is_half_forward_correction_and_half_the_parts():
         (binary - np.log(noisy[np.arange(ROWS), LABELS]).mean()) / 2, rel=1e-5
     )
     np.testing.assert_array_equal(kernel(after.part_network), kernel(state.part_network))
+
+
+def test_an_epoch_is_scored_by_the_labels_that_the_matrix_implies():
+    shift = np.roll(np.eye(K), 1, axis=1)
+    stage = forward.FixedTransition(*BASICS, shift)
+    shifted = ended(0)._replace(val_labels=(LOGITS.argmax(axis=1) + 1) % K)
+    assert stage.score(first_state(stage), shifted) == 1
+
+
+def test_plm_keeps_its_anchors_inside_a_rare_class():
+    classes = np.repeat([0, 1, 2], [1000, 970, 30])
+    logits = np.float32(9 * np.eye(K)[classes] + np.random.default_rng(0).normal(size=(2000, K)))
+    percentiles = plm.anchor_percentiles(logits)
+    np.testing.assert_allclose(percentiles, [97, 97, 99.25])
+    found = through.estimate("anchor", logits, classes, percentile=percentiles)
+    assert np.diag(found).min() > 0.99

@@ -52,6 +52,10 @@ class CausalNL(CoTeaching):
     vae_side: int | None = None
 
     @property
+    def plain_epochs(self) -> int:
+        return 0
+
+    @property
     def vae(self) -> CausalVAE:
         sizes = {"width": self.vae_width, "latent_size": self.latent_size}
         return CausalVAE(self.num_classes, jnp.float32, self.network.model.axis_name, **sizes)  # type: ignore[arg-type]

@@ -48,6 +48,10 @@ class Cores2(OneNetwork):
     ramp: float = 0.3
     confidence_weight: float = 2.0
 
+    @property
+    def plain_epochs(self) -> int:
+        return self.epochs_in(self.warmup) + 1
+
     def init(self, key: Array, images: Array, labels: Any) -> CoresState:
         shares = np.bincount(labels, minlength=self.num_classes).astype(np.float32) / len(labels)
         return CoresState(

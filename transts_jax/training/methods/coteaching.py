@@ -31,6 +31,10 @@ class CoTeaching(NeedsNoiseRate, TwoNetworks):
 
     ramp: float = 9 / 200
 
+    @property
+    def plain_epochs(self) -> int:
+        return int(self.ramp > 0)
+
     def dropped_share(self, epoch: Array) -> Array:
         return self.rate * jnp.minimum(
             (epoch + (self.ramp == 0)) / max(self.epochs_in(self.ramp), 1), 1
@@ -66,6 +70,10 @@ class JoCoR(CoTeaching):
     """
 
     agreement_weight: float = 0.9
+
+    @property
+    def plain_epochs(self) -> int:
+        return 0
 
     def objective(self, logits: Sequence[Array], labels: Array, dropped_share: Array) -> Array:
         first, second = map(jax.nn.log_softmax, logits)

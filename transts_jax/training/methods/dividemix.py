@@ -64,6 +64,10 @@ class DivideMix(TwoNetworks):
     mixup_alpha: float = 4.0
     entropy_weight: float = 0.0
 
+    @property
+    def plain_epochs(self) -> int:
+        return self.epochs_in(self.warmup)
+
     def init(self, key: Array, images: Array, labels: Any) -> DivideState:
         return DivideState(super().init(key, images, labels).networks, jnp.ones((2, len(labels))))
 

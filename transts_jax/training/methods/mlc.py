@@ -127,9 +127,12 @@ class MLC(Method):
     clean_rows: int | None = None
     look_ahead: float = 0.1
 
+    @property
+    def needs_clean_labels(self) -> bool:
+        return True
+
     def fit(self, stages: Stages) -> Trained:
-        if stages.clean_labels is None:
-            raise ValueError("mlc needs true classes for some rows, which this data set lacks.")
+        assert stages.clean_labels is not None
         total = len(stages.train)
         count = self.clean_rows or min(max(round(_CLEAN_SHARE * total), 2), _MOST_CLEAN_ROWS)
         rows = np.asarray(jax.random.permutation(jax.random.fold_in(stages.key, 1), total))[:count]

@@ -36,6 +36,9 @@ class NeedsNoiseRate(Stage):
             found = api.fit(logits, stages.val.labels).diagnostics
         # Rounded, so that a run that resumes on other hardware keeps its rate.
         rate = min(round(found["noise_rate"], 2), 0.99)
-        note = f"Training estimated a noise rate of {rate:.0%}."
-        say(" ".join([note, "To give one, set method.noise_rate.", *found["warnings"]]))
+        effect = "" if rate else ", so no row was treated as noisy"
+        note = " ".join(
+            [f"Training estimated a noise rate of {rate:.0%}{effect}.", *found["warnings"]]
+        )
+        say(f"{note} To give a rate, set method.noise_rate.")
         return stages.run(dataclasses.replace(self, noise_rate=rate)).noting(note)

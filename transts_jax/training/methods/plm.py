@@ -177,6 +177,12 @@ class PartGuided(ThroughTransition):
         return state._replace(network=network), {"loss": value}
 
 
+def anchor_percentiles(logits: Any) -> Any:
+    """The paper's 97, raised for any class so small that this would pass over half of its rows."""
+    shares = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1]) / len(logits)
+    return np.maximum(97, 100 * (1 - shares / 2)).astype(np.float32)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class PLM(Method):
     """Three stages of equal length, each kept at its best epoch.
@@ -193,9 +199,9 @@ class PLM(Method):
 
     def fit(self, stages: Stages) -> Trained:
         first = first_look(self.network, stages, 1.0)
-        transition = estimate(
-            "anchor", first.logits(stages.train), stages.train.labels, **self._anchors
-        )
+        logits = first.logits(stages.train)
+        percentile = anchor_percentiles(logits)
+        transition = estimate("anchor", logits, stages.train.labels, percentile=percentile)
         labeller = stages.loop(PartLabeller(self.network, self.loss, self.crop_share))
         parts = [
             labeller.predict(first.state, x, ("parts",))["parts"]
@@ -204,8 +210,3 @@ class PLM(Method):
         modelling = PartModelling(self.network, self.loss, first.state.network, *parts)
         modelled = stages.earlier("parts").run(modelling).state
         return stages.run(PartGuided(self.network, self.loss, modelled, transition))
-
-    @property
-    def _anchors(self) -> dict[str, Any]:
-        """The paper's 97th percentile would leave a class that has under 3% of the rows."""
-        return {"percentile": 97.0} if self.num_classes <= 20 else {}

@@ -45,14 +45,14 @@ class RENT(ThroughTransition):
     warmup: float = 10 / 200
 
     @property
-    def _warm_epochs(self) -> int:
+    def plain_epochs(self) -> int:
         return max(self.epochs_in(self.warmup), 1)
 
     def init(self, key: Array, images: Array, labels: Any) -> FixedState:
         return FixedState(self.network.init(key, images), jnp.eye(self.num_classes))
 
     def end_epoch(self, state: FixedState, ended: EpochEnd) -> FixedState:
-        if ended.epoch + 1 != self._warm_epochs:
+        if ended.epoch + 1 != self.plain_epochs:
             return state
         probs = softmax(ended.on_train(state, ("logits",))["logits"], axis=1)
         return state._replace(transition=labelled_anchors(probs, ended.train_labels))
@@ -65,7 +65,7 @@ class RENT(ThroughTransition):
         def loss(logits: Array) -> Array:
             weights = importance(lax.stop_gradient(logits), labels, state.transition)
             shares = resampled_shares(draw_key, weights)
-            shares = jnp.where(batch.epoch < self._warm_epochs, 1 / len(labels), shares)
+            shares = jnp.where(batch.epoch < self.plain_epochs, 1 / len(labels), shares)
             return jnp.sum(shares * cross_entropy(logits, labels))
 
         network, value, _ = self.network.update(state.network, batch.images, dropout_key, loss)

@@ -20,6 +20,10 @@ class Starred(Method):
         return self.classifier.needs_hold_out or self.post_processor.needs_hold_out
 
     @property
+    def needs_clean_labels(self) -> bool:
+        return self.classifier.needs_clean_labels or self.post_processor.needs_clean_labels
+
+    @property
     def uses_loss(self) -> bool:
         return self.classifier.uses_loss or self.post_processor.uses_loss
 
@@ -30,4 +34,6 @@ class Starred(Method):
             for split in (stages.train, stages.val)
         )
         relabelled = dataclasses.replace(stages, train=train, val=val)
-        return self.post_processor.fit(relabelled).noting(*first.notes)
+        second = self.post_processor.fit(relabelled).noting(*first.notes)
+        # Its own matrix would lead to the classifier's predictions, and not to the labels.
+        return second._replace(transition=first.transition)

@@ -7,11 +7,12 @@ Entry = TypeVar("Entry")
 
 
 class NameTable(Generic[Entry]):
-    """A table that lists the choices when a name is unknown, and refuses to overwrite one."""
+    """A table that lists the choices when a name is unknown, and keeps its built-in ones."""
 
     def __init__(self, what: str, entries: Mapping[str, Entry]) -> None:
         self._what = what
         self._entries = dict(entries)
+        self._built_in = frozenset(entries)
 
     def __getitem__(self, name: str) -> Entry:
         if not isinstance(name, str) or name not in self._entries:
@@ -22,7 +23,10 @@ class NameTable(Generic[Entry]):
         return iter(self._entries)
 
     def register(self, name: str, entry: Entry) -> None:
-        """Adds an entry, which can then be used wherever the built-in names can."""
-        if name in self._entries:
-            raise ValueError(f"The {self._what} {name!r} is already registered.")
+        """Adds an entry, which can then be used wherever the built-in names can.
+
+        It replaces an earlier call's, because config files and notebook cells run more than once.
+        """
+        if name in self._built_in:
+            raise ValueError(f"The {self._what} {name!r} is built in. Choose another name.")
         self._entries[name] = entry

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import softmax
 
 from transts_jax import api
 from transts_jax.api.corrector import agreement
+from transts_jax.api.noisy_evaluation import noise_of_test_labels
 from transts_jax.api.npc_fitting import check_strength, corrector_from_votes
 from transts_jax.correction import PRIORS, Prior, frozen, model
 from transts_jax.experiments.npc_folder import FineTuned
@@ -19,6 +21,12 @@ from transts_jax.report.judge import Entry, Judge, embeddings_for, quietly
 from transts_jax.scores import Scores
 from transts_jax.scores.checks import Floats
 
+_FROZEN_FORMS = ("npc_frozen", "npc_logits")
+NPC_ROWS = (
+    "knn_vote",
+    "knn_denoised",
+    *(form + calibrated for form in ("npc", *_FROZEN_FORMS) for calibrated in ("", "+auto")),
+)
 _NEEDED = ("train_logits", "train_embeddings", "val_embeddings", "test_embeddings")
 # A vote has exact zeros, which no log-loss survives.
 _VOTE_SMOOTHING = 0.01
@@ -50,29 +58,45 @@ def with_npc(
     comparison: Comparison, scores: Scores, config: ConfigDict, fine_tuned: FineTuned | None
 ) -> Comparison:
     """Adds the rows and the analyses, which are of the fine-tuned form if there is one."""
-    npc, arrays = config.npc, scores.present()
-    prior = prior_of(scores, npc.prior, config.seed)
-    options: dict[str, Any] = {
-        "strength": check_strength(npc.strength, scores.num_classes),
-        "seed": config.seed,
-    }
-    with quietly():
-        correctors = [
-            corrector_from_votes(
-                arrays["train_logits"], arrays["train_embeddings"], prior.weights, **options
-            ),
-            api.fit_npc(arrays["train_logits"], prior=npc.prior, **options),
-        ]
-    results = _vote_rows(prior, scores, comparison.correction)
+    noise = comparison.correction
+    results = _vote_rows(prior_of(scores, config.npc.prior, config.seed), scores, noise)
     if fine_tuned:
-        results += _fine_tuned_rows(fine_tuned, scores, comparison.correction)
-    results += _frozen_rows(correctors, scores, comparison.correction)
+        results += _fine_tuned_rows(fine_tuned, scores, noise)
+    correctors = [_frozen(name, scores, config) for name in _FROZEN_FORMS]
+    results += _frozen_rows(correctors, scores, noise)
     results = [dataclasses.replace(result, corrects_classes=True) for result in results]
     return dataclasses.replace(
         comparison,
         results=[*comparison.results, *results],
         corrections=_analyses(scores, fine_tuned, correctors[0]),
     )
+
+
+def npc_result(
+    name: str, scores: Scores, config: ConfigDict, fine_tune: Callable[[], FineTuned | None]
+) -> Result:
+    """Returns one of `NPC_ROWS`, and fits no other form. `fine_tune` is called if it has to be."""
+    form, noise = name.partition("+")[0], noise_of_test_labels(scores)
+    if form in _FROZEN_FORMS:
+        results = _frozen_rows([_frozen(form, scores, config)], scores, noise)
+    elif form == "npc" and (fine_tuned := fine_tune()):
+        results = _fine_tuned_rows(fine_tuned, scores, noise)
+    else:
+        results = _vote_rows(prior_of(scores, config.npc.prior, config.seed), scores, noise)
+    lacking = Result(name, notes=("Failed: it needs a hold-out, or the denoised prior.",))
+    result = next((x for x in results if x.method == name), lacking)
+    return dataclasses.replace(result, corrects_classes=True)
+
+
+def _frozen(form: str, scores: Scores, config: ConfigDict) -> api.Corrector:
+    npc, logits = config.npc, scores.present()["train_logits"]
+    strength = check_strength(npc.strength, scores.num_classes)
+    with quietly():
+        if form == "npc_logits":
+            return api.fit_npc(logits, prior=npc.prior, strength=strength, seed=config.seed)
+        votes = prior_of(scores, npc.prior, config.seed).weights
+        embeddings = scores.present()["train_embeddings"]
+        return corrector_from_votes(logits, embeddings, votes, strength=strength, seed=config.seed)
 
 
 def _vote_rows(prior: Prior, scores: Scores, noise: api.Calibrator | None) -> list[Result]:

@@ -1,5 +1,6 @@
 """Which config fields decide what is trained, and the names that follow from them."""
 
+import functools
 import hashlib
 import json
 import re
@@ -18,13 +19,19 @@ OWN_DATA = ("image_folders", "npz")
 _LONGEST_SUFFIX = 100
 
 
+@functools.cache
+def default_fields() -> Mapping[str, Any]:
+    """The default of every field, under its dotted name."""
+    return flatten(default_config().to_dict())
+
+
 def training_fields(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
     """Returns the fields that decide the scores, as JSON would hold them.
 
     A field that a stored config lacks is newer than it, and so had its default.
     """
     tree = config.to_dict() if isinstance(config, ConfigDict) else config
-    fields = flatten(default_config().to_dict()) | flatten(tree)
+    fields = {**default_fields(), **flatten(tree)}
     kept = {name: value for name, value in fields.items() if not name.startswith(_NOT_TRAINING)}
     return json.loads(json.dumps(kept))
 
@@ -38,7 +45,8 @@ def changes(
     return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
+    """A short hash, for the name of a folder."""
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
@@ -47,14 +55,14 @@ def default_workdir(name: str, config: ConfigDict, original: ConfigDict) -> Path
     suffix = "".join(f"-{field}={new}" for field, (_, new) in changes(original, config).items())
     if config.data.name in OWN_DATA and config.data.dir not in (None, original.data.dir):
         folder = Path(config.data.dir).expanduser().resolve()
-        suffix += f"-{folder.stem}-{_digest(str(folder))}"
+        suffix += f"-{folder.stem}-{digest(str(folder))}"
     readable = re.sub(r"[^\w.=-]+", "_", suffix)[:_LONGEST_SUFFIX]
     if readable != suffix:
-        readable += f"-{_digest(suffix)}"
+        readable += f"-{digest(suffix)}"
     return Path("runs") / (name + readable)
 
 
 def shared_name(config: ConfigDict, data_fingerprint: str) -> str:
     """Returns a directory name that every run in need of this same network arrives at."""
     identity = json.dumps([changes(default_config(), config), data_fingerprint], sort_keys=True)
-    return f"{config.data.name}-{config.noise.kind}-{config.model.name}-{_digest(identity)}"
+    return f"{config.data.name}-{config.noise.kind}-{config.model.name}-{digest(identity)}"

@@ -37,6 +37,13 @@ _OTHER_COLUMNS = {
     "debiased_rms_error": _Column("Debiased RMS error %", 100, 2),
     "positive_class_ece": _Column("Positive-class ECE %", 100, 2),
     "matrix_error": _Column("Matrix error", 1, 3),
+    "overconfidence": _Column("Confidence minus accuracy %", 100, 2),
+    "temperature_gap": _Column("Gap to the clean temperature %", 100, 1),
+    "entropy": _Column("Entropy", 1, 3),
+    "true_class_prob": _Column("Probability of the true class", 1, 4),
+    "wrong_label_prob": _Column("Probability of the wrong label", 1, 4),
+    "true_class_nll": _Column("NLL of the true class", 1, 3),
+    "wrong_label_nll": _Column("NLL of the wrong label", 1, 3),
 }
 HEADINGS = ("Method", *(column.heading for column in _COLUMNS.values()))
 

@@ -1,0 +1,173 @@
+"""From a study's cells to the runs behind them."""
+
+import copy
+import dataclasses
+import fnmatch
+import itertools
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from transts_jax.core.names import NameTable
+from transts_jax.experiments import auxiliary, default_config
+from transts_jax.experiments.config_files import check_field
+from transts_jax.experiments.npc_rows import NPC_ROWS
+from transts_jax.experiments.training_fields import OWN_DATA, changes, digest
+from transts_jax.report import UNCALIBRATED
+from transts_jax.studies.axes import Line, Settings
+from transts_jax.studies.measures import MEASURES
+from transts_jax.studies.scoring import Request
+from transts_jax.studies.study import Study, Table
+
+_NOT_FIELDS = {"config": None, "calibrator": UNCALIBRATED, "metric": "ece", "val_rows": None}
+_METRICS = NameTable("metric", dict.fromkeys(MEASURES))
+
+
+class Run(NamedTuple):
+    """One training, named by what decides it, so that every table and study finds the same one.
+
+    Attributes:
+        estimator: The run whose network estimates the noise, if that is another.
+    """
+
+    name: str
+    config: ConfigDict
+    estimator: "Run | None"
+
+
+class Cell(NamedTuple):
+    """A place in a table, with a run and a request for each seed."""
+
+    table: Table
+    row: Line
+    column: Line
+    metric: str
+    repeats: list[tuple[Run, Request]]
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"table": self.table.name} | {x.name: x.label for x in self.row + self.column}
+
+
+@dataclasses.dataclass
+class Planner:
+    """Expands tables into cells. Thousands of cells share a few configs, which it builds once.
+
+    Attributes:
+        overrides: Config fields to set in every run.
+        data_dirs: The `data.dir` of each data set.
+    """
+
+    overrides: Settings = dataclasses.field(default_factory=dict)
+    data_dirs: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._runs: dict[Any, tuple[Run, ConfigDict]] = {}
+        self._checked: set[str] = set()
+
+    def cells(self, study: Study) -> list[Cell]:
+        """Returns every cell, table by table and row by row. Raises on a mistyped setting."""
+        return [
+            self._cell(table, row, column, study.seeds)
+            for table in study.tables
+            for row, column in itertools.product(table.rows.lines, table.columns.lines)
+        ]
+
+    def _cell(self, table: Table, row: Line, column: Line, seeds: Sequence[int]) -> Cell:
+        fields = dict(table.settings)
+        for choice in column + row:
+            fields |= choice.settings
+        base, calibrator, metric, val_rows = (fields.pop(*x) for x in _NOT_FIELDS.items())
+        _METRICS[metric]
+        if "seed" in fields or "seed" in self.overrides:
+            raise ValueError("A study sets the seed of each run. Give it seeds, or use --seeds.")
+        if calibrator in NPC_ROWS:
+            fields["npc.enabled"] = True
+        repeats = []
+        for seed in seeds:
+            key = id(base), table.adjust, seed, repr(sorted(fields.items()))
+            if key not in self._runs:
+                config = self._config(base, fields | {"seed": seed}, table.adjust)
+                self._runs[key] = _run_of(config), config
+            run, config = self._runs[key]
+            repeats.append((run, Request(config, calibrator, val_rows)))
+        if (request := repeats[0][1]).key not in self._checked:
+            request.check()
+            self._checked.add(request.key)
+        return Cell(table, row, column, metric, repeats)
+
+    def _config(
+        self, base: ConfigDict | None, fields: Settings, adjust: Callable[[ConfigDict], None] | None
+    ) -> ConfigDict:
+        config = default_config() if base is None else copy.deepcopy(base)
+        _set(config, {**fields, **self.overrides})
+        if adjust:
+            adjust(config)
+            _set(config, self.overrides)
+        config.data.dir = self.data_dirs.get(config.data.name, config.data.dir)
+        config.sweep = default_config().sweep
+        return config
+
+
+def _set(config: ConfigDict, fields: Settings) -> None:
+    for field, value in fields.items():
+        try:
+            config.update_from_flattened_dict({field: value})
+        except KeyError:
+            check_field(config, field)
+            raise
+        except TypeError as error:
+            raise TypeError(f"{field} cannot be {value!r}. {error}") from error
+
+
+def _run_of(config: ConfigDict) -> Run:
+    config, estimator = copy.deepcopy(config), auxiliary.estimator_config(config)
+    differing = changes(config, estimator)
+    if all(field.startswith("estimator.") for field in differing):
+        # It is its own estimator, and under this name it also serves the other runs as theirs.
+        config.estimator = estimator.estimator
+        return Run(_name_of(config), config, None)
+    separate = Run(_name_of(estimator), estimator, None) if config.estimator.separate else None
+    return Run(_name_of(config), config, separate)
+
+
+def _name_of(config: ConfigDict) -> str:
+    identity = {field: new for field, (_, new) in changes({}, config).items()}
+    if config.data.name in OWN_DATA and config.data.dir:
+        identity["data.dir"] = str(Path(config.data.dir).expanduser().resolve())
+    train, noise = config.train, config.noise
+    parts = (
+        config.data.name,
+        noise.kind if noise.kind == "none" else f"{noise.kind}{100 * noise.rate:g}",
+        config.model.name,
+        train.loss if train.method == "standard" else train.method,
+        f"seed{config.seed}",
+        digest(json.dumps(identity, sort_keys=True)),
+    )
+    return "-".join(parts)
+
+
+def select(cells: Sequence[Cell], only: Mapping[str, Sequence[str]]) -> list[Cell]:
+    """Returns the cells that have, on each named axis, a label that matches one of its patterns."""
+    known: dict[str, dict[str, None]] = {}
+    for cell in cells:
+        for name, label in cell.labels.items():
+            known.setdefault(name, {})[label] = None
+    chosen = list(cells)
+    for name, patterns in only.items():
+        labels, wanted = NameTable("axis", known)[name], set()
+        for pattern in patterns:
+            exact = [label for label in labels if label.lower() == pattern.lower()]
+            matches = exact or [x for x in labels if fnmatch.fnmatch(x.lower(), pattern.lower())]
+            if not matches:
+                raise ValueError(
+                    f"No {name} matches {pattern!r}. Choose from: {', '.join(labels)}."
+                )
+            wanted.update(matches)
+        chosen = [cell for cell in chosen if cell.labels.get(name) in wanted]
+    if not chosen:
+        raise ValueError("No cell passes all of the filters.")
+    return chosen

@@ -1,0 +1,129 @@
+"""Fitting and scoring the calibrators that a study asks of one run."""
+
+import copy
+import dataclasses
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from transts_jax.api.noisy_evaluation import noise_of_test_labels
+from transts_jax.experiments import run
+from transts_jax.experiments.compare import check_options
+from transts_jax.experiments.config_files import flatten
+from transts_jax.experiments.npc_rows import NPC_ROWS, check_npc, npc_result
+from transts_jax.experiments.rows import Row, choose_rows
+from transts_jax.experiments.training_fields import default_fields
+from transts_jax.report import UNCALIBRATED, Result
+from transts_jax.report.judge import Entry, Judge
+from transts_jax.scores import Scores
+from transts_jax.studies.measures import measures_of
+from transts_jax.studies.outcomes import Outcome
+
+_NO_HOLD_OUT = "Failed: data.val_fraction=0 leaves no rows to calibrate on."
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Request:
+    """One calibrator, with the config that holds its options.
+
+    Attributes:
+        val_rows: How many of the validation rows it is fitted on. None is all.
+    """
+
+    config: ConfigDict
+    calibrator: str
+    val_rows: int | None = None
+
+    @property
+    def corrects_classes(self) -> bool:
+        return self.calibrator in NPC_ROWS
+
+    @functools.cached_property
+    def key(self) -> str:
+        """What its outcome is stored under: its name, and its options that are not the default."""
+        options: dict[str, Any] = {"val_rows": self.val_rows} if self.val_rows else {}
+        if self.calibrator != UNCALIBRATED:
+            section = "npc" if self.corrects_classes else "calibrate"
+            fields = flatten(self.config[section].to_dict(), f"{section}.")
+            options |= {name: x for name, x in fields.items() if x != _defaults().get(name, x)}
+        return " ".join(
+            [self.calibrator, *(f"{x}={json.dumps(options[x])}" for x in sorted(options))]
+        )
+
+    def check(self) -> None:
+        """Raises on a mistake that shows without training."""
+        if self.val_rows is not None and (self.corrects_classes or not self.val_rows > 0):
+            raise ValueError("val_rows must be positive, and does not apply to NPC.")
+        check_npc(self.config.npc)
+        check_options(self.config.calibrate)
+        if not self.corrects_classes and self.calibrator != UNCALIBRATED:
+            self.row()
+
+    def row(self) -> Row:
+        """How it is fitted. `METHOD+ESTIMATOR` goes through that estimator's matrix."""
+        options = copy.deepcopy(self.config.calibrate)
+        method, _, estimator = self.calibrator.partition("+")
+        options.methods, options.transition = (method,), estimator or None
+        rows = choose_rows(options)
+        return rows.get(self.calibrator, rows[method])
+
+
+@functools.cache
+def _defaults() -> dict[str, Any]:
+    """The fields that can change an outcome. The others choose rows, as the study itself does."""
+    choosing = ("calibrate.methods", "calibrate.transition", "calibrate.example", "npc.enabled")
+    return {name: value for name, value in default_fields().items() if name not in choosing}
+
+
+def score(
+    requests: Sequence[Request], scores: Scores, workdir: Path
+) -> Iterator[tuple[str, Outcome]]:
+    """Yields each request's key and outcome. A calibrator that fails gives one with no values."""
+    judge = Judge({"logits": scores.test_logits}, scores.test_labels, noise_of_test_labels(scores))
+    # NPC trains, so it comes last: if it fails, the others are already stored.
+    for request in sorted(requests, key=lambda request: request.corrects_classes):
+        shortened = _first_rows(scores, request.val_rows)
+        yield request.key, _outcome(_result(request, shortened, judge, workdir), shortened)
+
+
+@functools.lru_cache(maxsize=1)
+def _first_rows(scores: Scores, count: int | None) -> Scores:
+    if count is None:
+        return scores
+    if count > len(scores.val_labels):
+        raise ValueError(f"val_rows is {count}, and the run has {len(scores.val_labels)}.")
+    arrays = scores.present().items()
+    by_row = {name: x for name, x in arrays if name.startswith("val_") and np.ndim(x)}
+    return dataclasses.replace(scores, **{name: x[:count] for name, x in by_row.items()})
+
+
+def _result(request: Request, scores: Scores, judge: Judge, workdir: Path) -> Result:
+    name, config = request.calibrator, request.config
+    if name == UNCALIBRATED:
+        return judge.bare(name)
+    if request.corrects_classes:
+        return npc_result(name, scores, config, lambda: run.train_npc(config, workdir, scores))
+    if scores.val_in_training:
+        return Result(name, notes=(_NO_HOLD_OUT,))
+    row = request.row()
+    fit = functools.partial(row.fit, scores, config.calibrate)
+    return judge.attempt(name, Entry(fit, row.note, row.doubtful_by_design))
+
+
+def _outcome(result: Result, scores: Scores) -> Outcome:
+    notes = [*filter(None, [scores.training_note]), *result.notes]
+    if not result.curves:
+        return Outcome({}, notes)
+    values = {name: float(x) for name, x in measures_of(result, scores).items() if np.isfinite(x)}
+    transition = result.calibrator.transition if result.calibrator else None
+    return Outcome(values, notes, _listed(result.curves.reliability), _listed(transition))
+
+
+def _listed(array: Any) -> Any:
+    """Enough digits to draw from. JSON has no NaN, and an empty bin is known by its share."""
+    return None if array is None else np.nan_to_num(np.asarray(array, float)).round(5).tolist()

@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 FASHION_MNIST ?=
 
-.PHONY: demo test lint bench example
+.PHONY: demo test lint docs bench example
 
 demo: $(INSTALLED)  ## Calibrate the built-in example; writes runs/demo/report.html.
 	$(BIN)/transts demo
@@ -17,6 +17,10 @@ lint: $(INSTALLED)  ## Check style, types and the layers of imports.
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(INSTALLED)  ## Build the manual into site/.
+	$(BIN)/python -m pip install --quiet --editable '.[docs]'
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 bench: $(INSTALLED)  ## Time calibration beside its peers, which it installs. Use a quiet machine.
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python benchmarks/scale.py
@@ -27,6 +31,7 @@ example: $(INSTALLED)  ## Remake the built-in example. FASHION_MNIST=DIR avoids 
 	$(BIN)/python train.py --config=configs/fashion_mnist_sym.py --workdir=runs/example \
 		$(if $(FASHION_MNIST),--config.data.dir=$(FASHION_MNIST))
 	$(BIN)/python -m transts_jax.experiments.example runs/example/scores.npz
+	$(BIN)/python benchmarks/picture.py
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from transts_jax.core.names import NameTable
+from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import auxiliary, default_config
 from transts_jax.experiments.config_files import check_field
 from transts_jax.experiments.npc_rows import NPC_ROWS
@@ -92,6 +93,8 @@ class Planner:
             if key not in self._runs:
                 config = self._config(base, fields | {"seed": seed}, table.adjust)
                 self._runs[key] = _run_of(config), config
+                if seed == seeds[0]:
+                    _check_training(config)
             run, config = self._runs[key]
             repeats.append((run, Request(config, calibrator, val_rows)))
         if (request := repeats[0][1]).key not in self._checked:
@@ -121,6 +124,13 @@ def _set(config: ConfigDict, fields: Settings) -> None:
             raise
         except TypeError as error:
             raise TypeError(f"{field} cannot be {value!r}. {error}") from error
+
+
+def _check_training(config: ConfigDict) -> None:
+    """Finds a wrong name or option before a job has waited in a queue. It reads no data."""
+    with needs_extra("train", "A study"):
+        from transts_jax.experiments.builders import create_method
+    create_method(config, num_classes=10, num_rows=10**6)
 
 
 def _run_of(config: ConfigDict) -> Run:

@@ -1,0 +1,70 @@
+site_name: transts_jax
+site_description: Trustworthy confidence from noisy labels, in JAX.
+strict: true
+# So that site/index.html works from disk, with no server.
+use_directory_urls: false
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            separate_signature: true
+            # A docstring may explain several arguments in one entry.
+            docstring_options: {warn_unknown_params: false}
+
+nav:
+  - Quick start: index.md
+  - choosing.md
+  - Methods:
+      - auto.md
+      - transts.md
+      - npc.md
+      - calibrators.md
+      - estimators.md
+      - metrics.md
+  - Your own predictions:
+      - command.md
+      - tables.md
+      - report.md
+      - api.md
+      - integrations.md
+  - Training:
+      - experiments.md
+      - data.md
+      - noise.md
+      - networks.md
+      - losses.md
+      - trainers.md
+      - devices.md
+      - sweeps.md
+      - studies.md
+  - Results:
+      - reproduction.md
+      - results.md
+      - peers.md
+  - Reference:
+      - reference.md
+      - formats.md
+      - architecture.md

@@ -32,7 +32,7 @@ plugins:
             show_source: false
             separate_signature: true
             # A docstring may explain several arguments in one entry.
-            docstring_options: {warn_unknown_params: false}
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 
 nav:
   - Quick start: index.md

@@ -37,8 +37,10 @@ def data(label: str, name: str) -> Axis:
     return axis("data", {label: {"config": load_config(str(HERE.parent / f"{name}.py"))}})
 
 
-def published(table: str) -> Published:
-    return Published(HERE / f"published/npc_{table}.csv", "the slides of Bae et al. (2022)")
+def published(table: str, caveat: str = "") -> Published:
+    return Published(
+        HERE / f"published/npc_{table}.csv", f"the slides of Bae et al. (2022){caveat}"
+    )
 
 
 def as_in_the_paper(config: ConfigDict) -> None:
@@ -88,6 +90,6 @@ def get_config() -> Study:
         columns=cifar * NOISES.only("Sym-20", "IDN-20"),
         settings=ACCURACY,
         adjust=as_in_the_paper,
-        published=published("post_processors"),
+        published=published("post_processors", ", which name no data set or rate for them"),
     )
     return Study([synthetic, real, post], setting="The NPC paper's networks, prior and schedule.")

@@ -23,8 +23,8 @@ from transts_jax.studies.papers import (
 
 HERE = Path(__file__).parent
 SETTING = (
-    "Reduced scale, not the paper's: a small CNN for 8 epochs on CIFAR, and an MLP for 15 epochs "
-    "on Fashion-MNIST."
+    "Reduced scale, not the paper's: a small CNN for 8 epochs on CIFAR, an MLP for 15 epochs on "
+    "Fashion-MNIST, and NPC for 2 epochs with this project's prior."
 )
 
 

@@ -102,7 +102,7 @@ def tables() -> list[Table]:
         Table(
             "table8",
             "TransTS against τ, on CIFAR-10 with 20% symmetric noise",
-            rows=percentiles(*range(90, 101)),
+            rows=axis("tau", {"uncalibrated": {}}) + percentiles(*range(90, 101)),
             columns=metrics("matrix_error", "ece"),
             settings=SYM_20,
             published=published(8),

@@ -8,10 +8,11 @@ import pytest
 from tests.processes import PROJECT
 from tests.runs import short_config
 from transts_jax.experiments.builders import create_method
-from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, vary
+from transts_jax.experiments.workdir import requested_arrays
+from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, naming, vary
 from transts_jax.studies.axes import labels_of
 from transts_jax.studies.job import jobs_for
-from transts_jax.studies.local import Slot, find_slots
+from transts_jax.studies.local import Slot, find_slots, last_error
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.papers import noises, percentiles
 from transts_jax.studies.plan import Planner, select
@@ -61,6 +62,9 @@ def test_axes_multiply_add_filter_and_extend_in_order():
         (lambda: cells_of(calibrators("transt"), LOSSES), "transts"),
         (lambda: cells_of(BOTH, metrics("ec")), "Unknown metric"),
         (lambda: cells_of(BOTH, vary("seed", 1, 2)), "Give it seeds"),
+        (lambda: cells_of(BOTH, vary("calibrate.transition", "auto")), "METHOD.ESTIMATOR"),
+        (lambda: cells_of(calibrators("denoise_ts+auto"), LOSSES), "drop .auto"),
+        (lambda: cells_of(BOTH, vary("options", {"bins": 3})), "no option 'bins'"),
         (lambda: load_study(str(PROJECT / "configs/digits.py")), "not a study"),
     ],
 )
@@ -96,7 +100,39 @@ def test_options_of_calibration_share_one_run_and_only_what_is_missing_is_asked(
     Outcomes(job.workdir, {first: Outcome({"ece": 0.1}, [])}).save()
     (job,) = jobs_for(cells, "study.py", tmp_path)
     assert [request.key for request in job.requests] == [second]
+    assert [request.key for request in job.finished] == [first]
+    assert jobs_for(cells, "study.py", tmp_path, rescore=True) == []
+    (job.workdir / "scores.npz").touch()
     assert len(jobs_for(cells, "study.py", tmp_path, rescore=True)[0].requests) == 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"calibrator": "npc"}, {"calibrator": "transts", "calibrate.anchor_split": "train"}],
+)
+def test_an_estimator_stores_what_its_dependants_read(tmp_path, settings):
+    jobs = jobs_for(cells_of(LOSSES, metrics("ece"), settings=settings), "study.py", tmp_path)
+    assert len({"train_estimator_logits" in requested_arrays(job.config) for job in jobs}) == 1
+
+
+def test_ones_own_data_names_a_run_by_its_place_and_content(tmp_path):
+    def name(folder, content):
+        folder.mkdir(exist_ok=True)
+        (folder / "images.npz").write_bytes(content)
+        naming._contents.cache_clear()
+        return naming.run_name(short_config(data__name="npz", data__dir=str(folder)))
+
+    first = name(tmp_path / "a", b"12")
+    assert name(tmp_path / "a", b"12") == first
+    assert first not in (name(tmp_path / "a", b"21"), name(tmp_path / "b", b"12"))
+    moved = [naming.run_name(short_config(data__name="cifar10", data__dir=x)) for x in "ab"]
+    assert moved[0] == moved[1]
+
+
+def test_the_reason_for_a_failure_is_its_error_and_not_what_follows():
+    log = "error: Earlier.\nTraceback:\n  x\nAttributeError: no step\n---\nFor simplicity, JAX has"
+    assert last_error(log) == "AttributeError: no step"
+    assert last_error("Training\nerror: No folder.\n") == "No folder."
 
 
 def test_filters_combine_and_take_patterns():

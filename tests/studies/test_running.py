@@ -73,7 +73,7 @@ def test_ones_own_calibrator_joins_a_finished_table_and_ones_own_trainer_trains(
     written = scores.stat().st_mtime_ns
     result = script("study.py", own, *shared, "--only=trainer=standard,bootstrapping")
     assert "1 to train, 1 to score without training" in result.stdout
-    assert "not the study's own setting" in result.stdout
+    assert "Run with train.epochs=2, so not at the scale" in result.stdout
     assert scores.stat().st_mtime_ns == written
     (table,) = tmp_path.glob("tables/own_methods-*/digits.csv")
     rows = csv.DictReader(table.read_text().splitlines())

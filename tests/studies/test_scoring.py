@@ -46,6 +46,17 @@ def test_val_rows_shortens_the_fit_and_the_clean_fit_that_it_is_compared_with():
     assert values["matrix_error"] == pytest.approx(0, abs=1e-6)
 
 
-def test_more_rows_than_the_run_has_are_refused():
-    with pytest.raises(ValueError, match="the run has"):
-        outcome_of("temperature", 10**6)
+def test_a_request_that_fails_leaves_the_others():
+    requests = [Request(default_config(), "temperature", rows) for rows in (10**6, 500)]
+    failed, scored = dict(score(requests, SCORES, None)).values()
+    assert (failed.values, "validation rows" in failed.notes[0]) == ({}, True)
+    assert "ece" in scored.values
+
+
+def test_options_reach_the_method_and_its_key():
+    plain, top = (
+        Request(default_config(), "histogram", None, x) for x in (None, {"top_label": True})
+    )
+    found = dict(score([plain, top], SCORES, None))
+    assert "nll" in found[plain.key].values
+    assert "nll" not in found[top.key].values

@@ -13,7 +13,7 @@ from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.evaluation_input import Batch, check_batch, check_top_batch
 from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_of, widened
 from transts_jax.api.options import check_option
-from transts_jax.core.binning import NUM_BINS
+from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
 from transts_jax.core.problems import CalibrationWarning
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
@@ -173,7 +173,7 @@ def _summarise(
 def _ece_on_host(batch: Batch, num_bins: int) -> float:
     """The ECE alone is less work than a trip to the device."""
     confidence, correct = map(np.asarray, batch.predictions[:2])
-    bins = np.clip(np.ceil(confidence * np.float32(num_bins)).astype(np.intp) - 1, 0, num_bins - 1)
+    bins = equal_width_bins_on_host(confidence, num_bins)
     if batch.weights is None:
         return float(np.abs(np.bincount(bins, confidence - correct)).sum() / len(bins))
     gaps = np.bincount(bins, batch.weights * (confidence - correct))

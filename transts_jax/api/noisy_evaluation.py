@@ -1,7 +1,6 @@
 """From noisy labels to estimates of the metrics on clean ones."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.corrector import Corrector
 from transts_jax.api.evaluation_input import Batch
 from transts_jax.api.fitting import fit
-from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.problems import quietly
 from transts_jax.core.threads import one_blas_thread
 from transts_jax.scores import Scores
 from transts_jax.scores.checks import Floats, as_floats, check_transition
@@ -26,7 +25,7 @@ def noise_of_test_labels(scores: Scores) -> Calibrator | None:
     """What `auto` finds on the test rows, if their labels are noisy."""
     if not scores.test_labels_noisy:
         return None
-    with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+    with quietly():
         return fit(scores.test_logits, scores.test_labels, class_names=scores.class_names)
 
 

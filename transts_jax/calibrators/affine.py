@@ -15,7 +15,7 @@ from transts_jax.core.likelihood import logit_gaps, nll
 from transts_jax.core.rows import blank_rows, effective_count, row_weights, weighted_mean
 
 MAX_STEPS = 500
-_LOWEST_LOG_PROB = math.log(2.2e-16)
+LOWEST_LOG_PROB = math.log(2.2e-16)
 # The default penalty expects the other classes together to move a logit by about this much.
 _PRIOR_SPREAD = 0.5
 
@@ -138,7 +138,7 @@ def fit_matrix(
 
 
 def _log_probs(logits: Array) -> Array:
-    return jnp.maximum(jax.nn.log_softmax(logit_gaps(logits)), _LOWEST_LOG_PROB)
+    return jnp.maximum(jax.nn.log_softmax(logit_gaps(logits)), LOWEST_LOG_PROB)
 
 
 @functools.partial(jax.jit, static_argnames="max_steps")

@@ -1,7 +1,6 @@
 """What `transts fit` does."""
 
 import argparse
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,8 +12,9 @@ from transts_jax.calibrators import METHODS
 from transts_jax.cli.inputs import LabelledScores, noise_options, read_labelled
 from transts_jax.cli.output import check_output, print_json, with_flags
 from transts_jax.core.compilation import use_persistent_cache
-from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
+from transts_jax.noise import matrices
 from transts_jax.tables.calibrator_columns import RECORD
 from transts_jax.tables.names import listed
 
@@ -81,9 +81,7 @@ def _fit(arguments: argparse.Namespace, table: LabelledScores) -> Calibrator:
     if reserved := arrays.intersection(options):
         raise ValueError(f"{reserved.pop()} is not for --option. See transts fit --help.")
     try:
-        with warnings.catch_warnings():
-            # They are also in the diagnostics, and are printed from there as plain lines.
-            warnings.simplefilter("ignore", CalibrationWarning)
+        with quietly():
             return fit(**keywords, **options)
     except (TypeError, ValueError) as error:
         raise ValueError(with_flags(str(error))) from error
@@ -99,9 +97,7 @@ def _noise_for_method(arguments: argparse.Namespace, table: LabelledScores) -> d
         return {}
     if rate >= 1 - 1 / count:
         raise ValueError(f"At --noise-rate {rate:g}, labels of {count} classes are mere chance.")
-    matrix = np.full((count, count), rate / (count - 1), np.float32)
-    np.fill_diagonal(matrix, 1 - rate)
-    return {"transition": matrix}
+    return {"transition": matrices.symmetric(count, rate)}
 
 
 def _in_words(

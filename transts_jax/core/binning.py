@@ -1,7 +1,9 @@
 """Bins on [0, 1]. They are closed on the right, and 0 belongs to the first."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
 
 NUM_BINS = 15
 
@@ -9,6 +11,11 @@ NUM_BINS = 15
 def equal_width_bins(scores: Float[Array, "..."], num_bins: int) -> Int[Array, "..."]:
     """Returns the bin of each score."""
     return jnp.clip(jnp.ceil(scores * num_bins).astype(jnp.int32) - 1, 0, num_bins - 1)
+
+
+def equal_width_bins_on_host(scores: NDArray[np.float32], num_bins: int) -> NDArray[np.intp]:
+    """The same bins, without a trip to the device."""
+    return np.clip(np.ceil(scores * np.float32(num_bins)).astype(np.intp) - 1, 0, num_bins - 1)
 
 
 def equal_mass_edges(

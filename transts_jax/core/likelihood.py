@@ -12,7 +12,7 @@ from transts_jax.core.rows import blank_masked, weighted_mean
 from transts_jax.core.sharding import AxisName, on_any_mesh
 
 # Stands in for a logit of -inf. Its square is still finite, as second derivatives need.
-_LOWEST_GAP = -1e15
+LOWEST_GAP = -1e15
 # Only classes that cannot have produced the label reach this cap, which keeps 0 * exp finite.
 _HIGHEST_EXPONENT = 60.0
 
@@ -36,7 +36,7 @@ class LabelledRows(NamedTuple):
 def logit_gaps(logits: ArrayLike) -> Float[Array, "... k"]:
     """Shifts each row so that its largest logit is 0 and none is infinite."""
     logits = jnp.asarray(logits, jnp.float32)
-    return jnp.maximum(logits - lax.stop_gradient(logits.max(-1, keepdims=True)), _LOWEST_GAP)
+    return jnp.maximum(logits - lax.stop_gradient(logits.max(-1, keepdims=True)), LOWEST_GAP)
 
 
 def label_rows(
@@ -66,7 +66,7 @@ def with_chances(gaps: Array, chances: Array, weights: Array | None) -> Labelled
     """Pairs logit gaps with the chance of any observation, under each true class."""
     # What no class can produce says nothing of the logits, and must not make the loss inf.
     chances = jnp.where(chances.max(axis=1, keepdims=True) <= 0, 1e-30, chances)
-    label_gap = jnp.where(chances > 0, gaps, _LOWEST_GAP).max(axis=1)
+    label_gap = jnp.where(chances > 0, gaps, LOWEST_GAP).max(axis=1)
     return LabelledRows(gaps, lax.stop_gradient(label_gap), chances, weights)
 
 

@@ -22,11 +22,14 @@ class NameTable(Generic[Entry]):
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._built_in
+
     def register(self, name: str, entry: Entry) -> None:
         """Adds an entry, which can then be used wherever the built-in names can.
 
         It replaces an earlier call's, because config files and notebook cells run more than once.
         """
-        if name in self._built_in:
+        if self.is_built_in(name):
             raise ValueError(f"The {self._what} {name!r} is built in. Choose another name.")
         self._entries[name] = entry

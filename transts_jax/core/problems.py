@@ -2,11 +2,17 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterator
 
 
 class CalibrationWarning(UserWarning):
     """A result was produced, but there is a reason to doubt it."""
+
+
+def quietly() -> contextlib.AbstractContextManager[object]:
+    """Silences a fit's warnings, for callers that show them from its diagnostics."""
+    return warnings.catch_warnings(action="ignore", category=CalibrationWarning)
 
 
 class MissingExtraError(ImportError):

@@ -1,4 +1,4 @@
-"""A config in, a run directory out: the only layer that sees a `ConfigDict`."""
+"""A config in, a run directory out: no layer below sees a `ConfigDict`."""
 
 from transts_jax.experiments.config import default_config
 

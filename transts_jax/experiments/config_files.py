@@ -24,6 +24,11 @@ def load_config(value: str) -> ConfigDict:
     return get_config(variant) if has_variant else get_config()
 
 
+def config_name(value: str) -> str:
+    """Returns NAME, or NAME-VARIANT, for what `load_config` takes."""
+    return Path(value).name.replace(".py:", "-").removesuffix(".py")
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Returns nested fields under dotted names, such as "train.epochs"."""
     flat: dict[str, Any] = {}

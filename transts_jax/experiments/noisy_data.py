@@ -42,7 +42,7 @@ class NoisyData(NamedTuple):
 def load_dataset(config: ConfigDict) -> Dataset:
     """Loads the data set that the config names."""
     data = config.data
-    folder = None if data.dir is None else Path(data.dir).expanduser()
+    folder = None if data.dir is None else Path(data.dir)
     dataset = DATASETS[data.name](Source(folder, data.label_set, data.image_size))
     if data.max_rows is None:
         return dataset

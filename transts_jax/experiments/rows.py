@@ -45,7 +45,7 @@ def _required(scores: Scores, name: str) -> Any:
 
 def _fit(method: str, scores: Scores, options: ConfigDict, **given: Any) -> api.Calibrator:
     if "solver" in options_of(METHODS[method].fit):
-        given["solver"] = options.solver
+        given.setdefault("solver", options.solver)
     given.setdefault("labels", scores.val_labels)
     return api.fit(scores.val_logits, method=method, class_names=scores.class_names, **given)
 
@@ -66,11 +66,13 @@ def _matrix_arguments(estimator: str, scores: Scores, options: ConfigDict) -> di
     return {"transition": estimator, "estimator_logits": scores.val_estimator_logits, **chosen}
 
 
-def _method_row(method: str, estimator: str | None) -> Row:
+def method_row(method: str, estimator: str | None, **given: Any) -> Row:
+    """The row of a method, through the estimator's matrix if any. `given` goes to `fit`."""
+
     def fit(scores: Scores, options: ConfigDict) -> api.Calibrator:
         if estimator is None:
-            return _fit(method, scores, options)
-        arguments = _matrix_arguments(estimator, scores, options)
+            return _fit(method, scores, options, **given)
+        arguments = _matrix_arguments(estimator, scores, options) | given
         return _fit(method, scores, options, identity_mix=options.identity_mix, **arguments)
 
     return Row(fit)
@@ -114,7 +116,7 @@ _COMPARISONS = {
 
 def choose_rows(options: ConfigDict) -> dict[str, Row]:
     """Returns the rows that `config.calibrate` asks for, by name."""
-    known = {name: _method_row(name, METHODS[name].default_estimator) for name in METHODS}
+    known = {name: method_row(name, METHODS[name].default_estimator) for name in METHODS}
     table = NameTable("method", known | _COMPARISONS)
     if options.transition is not None:
         sources = dict.fromkeys([*ESTIMATORS, "learned"])
@@ -124,5 +126,5 @@ def choose_rows(options: ConfigDict) -> dict[str, Row]:
     for name in [x.strip() for names in options.methods for x in names.split(",")] or table:
         rows[name] = table[name]
         if name in known and options.transition not in (None, METHODS[name].default_estimator):
-            rows[f"{name}+{options.transition}"] = _method_row(name, options.transition)
+            rows[f"{name}+{options.transition}"] = method_row(name, options.transition)
     return rows

@@ -12,7 +12,7 @@ from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import exit_on_user_error
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config import default_config
-from transts_jax.experiments.config_files import check_field, flatten, load_config
+from transts_jax.experiments.config_files import check_field, config_name, flatten, load_config
 from transts_jax.experiments.training_fields import changes, default_workdir
 from transts_jax.scores import Scores, load_scores
 from transts_jax.training import hosts
@@ -82,8 +82,7 @@ def _run_workdir() -> Path:
     if FLAGS.workdir:
         return Path(FLAGS.workdir)
     value = config_flags.get_config_filename(FLAGS["config"])
-    name = Path(value).name.replace(".py:", "-").removesuffix(".py")
-    return default_workdir(name, FLAGS.config, load_config(value))
+    return default_workdir(config_name(value), FLAGS.config, load_config(value))
 
 
 def _parse(argv: list[str]) -> list[str]:

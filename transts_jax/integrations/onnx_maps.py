@@ -11,11 +11,10 @@ from transts_jax.calibrators import Params, affine
 from transts_jax.calibrators.classwise import apply_cts
 from transts_jax.calibrators.ensemble import apply_ets
 from transts_jax.calibrators.temperature import apply_fitted_temperature
+from transts_jax.core.likelihood import LOWEST_GAP
 from transts_jax.integrations.onnx_graph import Value
 from transts_jax.scores.conversion import LOWEST_ZERO_GAP, Kind
 
-_LOWEST_GAP = -1e15
-_LOWEST_LOG_PROB = math.log(2.2e-16)
 _LIFT_OF_SUBNORMALS = 2.0**64
 
 
@@ -39,7 +38,7 @@ def _log(probs: Value) -> Value:
 
 
 def _gaps(logits: Value) -> Value:
-    return (logits - logits.row_max()).at_least(_LOWEST_GAP)
+    return (logits - logits.row_max()).at_least(LOWEST_GAP)
 
 
 def _is_class(classes: Value, num_classes: int) -> Value:
@@ -75,7 +74,7 @@ def _affine(params: Params, logits: Value, num_classes: int) -> Value:
 
 
 def _dirichlet(params: Params, logits: Value, num_classes: int) -> Value:
-    log_probs = _gaps(logits).op("LogSoftmax", axis=1).at_least(_LOWEST_LOG_PROB)
+    log_probs = _gaps(logits).op("LogSoftmax", axis=1).at_least(affine.LOWEST_LOG_PROB)
     return _affine(params, log_probs, num_classes)
 
 

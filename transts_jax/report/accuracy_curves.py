@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.core.binning import NUM_BINS
+from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
 
 ROUND_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _NUM_QUANTILES = 50
@@ -61,7 +61,7 @@ def _banded(
 def curves_of(confidence: NDArray, corrects: Sequence[Values], weights: Values) -> Curves:
     """`corrects` estimates whether each row is right: by the matrix, then across its range."""
     confidence = confidence.astype(np.float32)
-    bins = np.clip(np.ceil(confidence * np.float32(NUM_BINS)).astype(int) - 1, 0, NUM_BINS - 1)
+    bins = equal_width_bins_on_host(confidence, NUM_BINS)
     quantiles = np.quantile(confidence, np.arange(_NUM_QUANTILES) / _NUM_QUANTILES, method="lower")
     thresholds = np.union1d(quantiles, np.array(ROUND_THRESHOLDS, np.float32))
     steps = np.searchsorted(thresholds, confidence, side="right") - 1

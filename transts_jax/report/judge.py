@@ -1,10 +1,8 @@
 """Scoring every method in the same way: on one set of labels, through one noise matrix."""
 
-import contextlib
 import dataclasses
 import functools
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ from numpy.typing import ArrayLike
 from transts_jax import api
 from transts_jax.api.evaluation_input import check_top_batch
 from transts_jax.api.noisy_evaluation import corrected, doubts_about, inverse, matrices_of
-from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.problems import quietly
 from transts_jax.core.progress import progress_bar
 from transts_jax.report.accuracy_curves import Curves, curves_of
 from transts_jax.report.comparison import UNCALIBRATED, Result
@@ -42,11 +40,6 @@ def curves(
         corrects = [x[batch.labels, batch.classes].astype(float) for x in inverses]
     counts = np.ones(len(batch.labels)) if batch.weights is None else batch.weights.astype(float)
     return curves_of(np.asarray(batch.predictions.confidence), corrects, counts)
-
-
-def quietly() -> contextlib.AbstractContextManager[Any]:
-    """Silences a fit's warnings, for outputs that show each beside its method."""
-    return warnings.catch_warnings(action="ignore", category=CalibrationWarning)
 
 
 def embeddings_for(calibrator: api.Calibrator, embeddings: Floats | None) -> dict[str, Any]:

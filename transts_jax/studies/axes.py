@@ -76,7 +76,7 @@ def axis(name: str, choices: Mapping[str, Settings]) -> Axis:
     Args:
         name: What `--only` calls it.
         choices: Settings by label. A setting is a dotted config field, or one of `config` (the
-            `ConfigDict` to start from), `calibrator`, `metric` and `val_rows`.
+            `ConfigDict` to start from), `calibrator`, `options`, `metric` and `val_rows`.
     """
     return Axis(tuple((Choice(name, str(label), dict(x)),) for label, x in choices.items()))
 

@@ -9,7 +9,7 @@ from typing import Any
 import submitit
 
 from transts_jax.studies.job import Job
-from transts_jax.studies.local import Endings
+from transts_jax.studies.local import Endings, last_error
 
 # Slurm refuses a longer array, unless it was set up otherwise.
 _LONGEST_ARRAY = 1000
@@ -70,5 +70,5 @@ def _reason(submitted: submitit.Job[None]) -> str | None:
     where = f"See {submitted.paths.stderr}"
     if isinstance(error, submitit.core.utils.FailedJobError):
         trace = str(error).split("\n----------------------\n")[1]
-        return f"{trace.strip().splitlines()[-1]} {where}"
+        return f"{last_error(trace) or 'It failed.'} {where}"
     return f"It was stopped before it finished. {where}"

@@ -16,6 +16,7 @@ import jax
 from transts_jax.core.files import replace_atomically, write_text
 from transts_jax.core.names import NameTable
 from transts_jax.core.problems import exit_on_user_error, needs_extra
+from transts_jax.experiments.config_files import config_name
 from transts_jax.experiments.training_fields import digest
 from transts_jax.report.table import print_cells
 from transts_jax.studies import cost
@@ -59,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     pairs("--data", metavar="NAME=DIR", help="where a data set lies: cifar10=~/data")
     pairs("--set", metavar="FIELD=VALUE", help="change every run: train.epochs=100")
     add("--plan", action="store_true", help="list every job, write the tables, and run nothing")
-    add("--rescore", action="store_true", help="fit finished calibrators again; trains nothing new")
+    add("--rescore", action="store_true", help="score the trained runs again, and start no other")
     add("--jobs", type=int, help="how many at once; default: one for each GPU, or else 1")
     add("--cluster", choices=("slurm", "local"), help="submit through this executor of submitit")
     pairs("--submitit", metavar="OPTION=VALUE", help="for --cluster: slurm_partition=gpu")
@@ -87,12 +88,11 @@ def _run(args: argparse.Namespace) -> dict[str, str]:
     for name, patterns in args.only:
         only.setdefault(name, []).extend(x.strip() for x in patterns.split(","))
     chosen, folder = select(cells, only), args.workdir.expanduser().resolve()
-    name, setting = Path(args.config).name.replace(".py:", "-").removesuffix(".py"), study.setting
+    name, setting = config_name(args.config), study.setting
     if overrides:
         changed = ", ".join(f"{field}={value}" for field, value in sorted(overrides.items()))
         name += f"-{digest(changed)}"
-        setting = f"Run with {changed}, so not the study's own setting. {setting and 'That is: '}"
-        setting = (setting + study.setting).strip()
+        setting = f"Run with {changed}, so not at the scale that the study describes."
 
     def filled() -> list[Filled]:
         touched = {cell.table.name for cell in chosen}

@@ -39,17 +39,25 @@ def _chart(filled: Filled) -> Figure:
     for number, row in enumerate(filled.rows):
         scales = np.array([scale(summary.cell.metric) for summary in row])
         means, spreads = np.array([(x.mean, x.spread) for x in row], float).T * scales
-        label = _name(row[0].cell.row) + ("" if any(x.values for x in row) else " (not run)")
+        label = _name(row[0].cell.row)
+        shifted = places + 0.8 * ((number + 0.5) / count - 0.5)
+        for place, summary in zip(shifted, row, strict=True):
+            if summary.status != "done":
+                _mark(ax, place, summary.status)
         if filled.table.draw == "lines":
             ax.errorbar(places, means, spreads, marker="o", markersize=4, capsize=2, label=label)
         else:
-            shifted = places + 0.8 * ((number + 0.5) / count - 0.5)
             ax.bar(shifted, means, 0.8 / count, yerr=spreads, label=label)
     ax.set_xticks(places, ["\n".join(labels_of(line)) for line in columns.lines], fontsize=8)
-    ax.set(xlabel=", ".join(columns.names), ylabel=filled.units)
+    ax.set(xlim=(-0.5, len(places) - 0.5), xlabel=", ".join(columns.names), ylabel=filled.units)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
+
+
+def _mark(ax: Axes, place: float, status: str) -> None:
+    at_foot = ax.get_xaxis_transform()
+    ax.text(place, 0.02, status, transform=at_foot, rotation=90, ha="center", va="bottom", size=7)
 
 
 def _panels(filled: Filled) -> Figure:

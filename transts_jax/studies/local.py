@@ -5,6 +5,7 @@ import contextlib
 import os
 import pickle
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -89,5 +90,11 @@ def _start(job: Job, slot: Slot) -> subprocess.Popen[bytes]:
 def _reason(job: Job, status: int) -> str | None:
     if status <= 0:
         return f"It was stopped: {signal.strsignal(-status)}." if status else None
-    lines = (job.workdir / "study.log").read_text(errors="replace").strip().splitlines()
-    return lines[-1].removeprefix("error: ") if lines else f"It ended with status {status}."
+    log = (job.workdir / "study.log").read_text(errors="replace")
+    return last_error(log) or f"It ended with status {status}."
+
+
+def last_error(log: str) -> str | None:
+    """The last line that states an error. JAX follows a traceback with remarks of its own."""
+    found = re.findall(r"^(?:error: (.*)|([\w.]+(?:Error|Exception)\b.*))", log, re.MULTILINE)
+    return "".join(found[-1]) if found else None

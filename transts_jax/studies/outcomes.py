@@ -1,12 +1,15 @@
 """`study.json`: what studies have measured on one run."""
 
+import contextlib
 import dataclasses
 import json
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from transts_jax.core.files import write_text
+from transts_jax.core.problems import needs_extra
 from transts_jax.experiments.workdir import Workdir
 
 FORMAT_VERSION = 1
@@ -58,6 +61,17 @@ class Outcomes:
         if checksum in (None, loaded._checksum):
             return loaded
         return cls(workdir, failure=loaded.failure, _checksum=checksum)
+
+    @classmethod
+    @contextlib.contextmanager
+    def editing(cls, workdir: Path) -> Iterator["Outcomes"]:
+        """Loads and then saves them under a lock, since two studies may share the run."""
+        with needs_extra("train", "A study"):
+            import filelock
+        workdir.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(workdir / ".study.lock"):
+            yield (outcomes := cls.load(workdir))
+            outcomes.save()
 
     def has(self, key: str) -> bool:
         """Whether that calibrator has been scored, and did not fail."""

@@ -17,18 +17,16 @@ _TAKE_THE_NOISE_RATE = {"coteaching", "jocor", "rel", "causalnl"}
 BUILT_IN_LOSSES = vary(
     "train.loss", "dual_focal", "adafocal", "mmce", "flsd53", "mbls", name="loss"
 )
-BASELINES = calibrators(
-    "vector",
-    "spline",
-    "cpcs",
-    "temperature",
-    "cts",
-    "ets",
-    "pts",
-    "sctl",
-    "tva",
-    "histogram",
-    "bbq",
+_BASELINES = "vector spline cpcs temperature cts ets pts sctl tva histogram bbq"
+# The paper states no options. Its figures suggest these; see docs/studies.md.
+_AS_IN_TRANSTS = {
+    "cts": {"objective": "nll"},
+    "histogram": {"top_label": True},
+    "bbq": {"top_label": True},
+}
+BASELINES = axis(
+    "calibrator",
+    {x: {"calibrator": x, "options": _AS_IN_TRANSTS.get(x)} for x in _BASELINES.split()},
 )
 POST_HOC = calibrators("uncalibrated") + BASELINES + calibrators("transts", "auto")
 DENOISING = calibrators("uncalibrated", "temperature", "denoise_ts", "transts", "auto")

@@ -4,9 +4,7 @@ import copy
 import dataclasses
 import fnmatch
 import itertools
-import json
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
@@ -16,14 +14,26 @@ from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import auxiliary, default_config
 from transts_jax.experiments.config_files import check_field
 from transts_jax.experiments.npc_rows import NPC_ROWS
-from transts_jax.experiments.training_fields import OWN_DATA, changes, digest
+from transts_jax.experiments.training_fields import changes
 from transts_jax.report import UNCALIBRATED
 from transts_jax.studies.axes import Line, Settings
 from transts_jax.studies.measures import MEASURES
+from transts_jax.studies.naming import run_name
 from transts_jax.studies.scoring import Request
 from transts_jax.studies.study import Study, Table
 
-_NOT_FIELDS = {"config": None, "calibrator": UNCALIBRATED, "metric": "ece", "val_rows": None}
+_NOT_FIELDS = {
+    "config": None,
+    "calibrator": UNCALIBRATED,
+    "metric": "ece",
+    "val_rows": None,
+    "options": None,
+}
+_SET_BY_THE_STUDY = {
+    "seed": "Give it seeds, or use --seeds.",
+    "calibrate.methods": "Give each cell a calibrator.",
+    "calibrate.transition": "Give a cell the calibrator METHOD+ESTIMATOR.",
+}
 _METRICS = NameTable("metric", dict.fromkeys(MEASURES))
 
 
@@ -81,10 +91,11 @@ class Planner:
         fields = dict(table.settings)
         for choice in column + row:
             fields |= choice.settings
-        base, calibrator, metric, val_rows = (fields.pop(*x) for x in _NOT_FIELDS.items())
+        base, calibrator, metric, val_rows, options = (fields.pop(*x) for x in _NOT_FIELDS.items())
         _METRICS[metric]
-        if "seed" in fields or "seed" in self.overrides:
-            raise ValueError("A study sets the seed of each run. Give it seeds, or use --seeds.")
+        for field, remedy in _SET_BY_THE_STUDY.items():
+            if field in fields or field in self.overrides:
+                raise ValueError(f"A study sets {field} itself. {remedy}")
         if calibrator in NPC_ROWS:
             fields["npc.enabled"] = True
         repeats = []
@@ -96,7 +107,7 @@ class Planner:
                 if seed == seeds[0]:
                     _check_training(config)
             run, config = self._runs[key]
-            repeats.append((run, Request(config, calibrator, val_rows)))
+            repeats.append((run, Request(config, calibrator, val_rows, options)))
         if (request := repeats[0][1]).key not in self._checked:
             request.check()
             self._checked.add(request.key)
@@ -139,25 +150,9 @@ def _run_of(config: ConfigDict) -> Run:
     if all(field.startswith("estimator.") for field in differing):
         # It is its own estimator, and under this name it also serves the other runs as theirs.
         config.estimator = estimator.estimator
-        return Run(_name_of(config), config, None)
-    separate = Run(_name_of(estimator), estimator, None) if config.estimator.separate else None
-    return Run(_name_of(config), config, separate)
-
-
-def _name_of(config: ConfigDict) -> str:
-    identity = {field: new for field, (_, new) in changes({}, config).items()}
-    if config.data.name in OWN_DATA and config.data.dir:
-        identity["data.dir"] = str(Path(config.data.dir).expanduser().resolve())
-    train, noise = config.train, config.noise
-    parts = (
-        config.data.name,
-        noise.kind if noise.kind == "none" else f"{noise.kind}{100 * noise.rate:g}",
-        config.model.name,
-        train.loss if train.method == "standard" else train.method,
-        f"seed{config.seed}",
-        digest(json.dumps(identity, sort_keys=True)),
-    )
-    return "-".join(parts)
+        return Run(run_name(config), config, None)
+    separate = Run(run_name(estimator), estimator, None) if config.estimator.separate else None
+    return Run(run_name(config), config, separate)
 
 
 def select(cells: Sequence[Cell], only: Mapping[str, Sequence[str]]) -> list[Cell]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from transts_jax.core.progress import say
 from transts_jax.studies.job import Job
 from transts_jax.studies.local import Endings
-from transts_jax.studies.outcomes import Outcomes
+from transts_jax.studies.outcomes import Outcome, Outcomes
 
 
 def run_jobs(jobs: Sequence[Job], execute: Callable[[Sequence[Job]], Endings]) -> dict[str, str]:
@@ -14,12 +14,11 @@ def run_jobs(jobs: Sequence[Job], execute: Callable[[Sequence[Job]], Endings]) -
     ended: dict[str, str | None] = {}
 
     def record(job: Job, reason: str | None) -> None:
-        outcomes = Outcomes.load(job.workdir)
-        if reason:
+        with Outcomes.editing(job.workdir) as outcomes:
             outcomes.failure = reason
-            outcomes.save()
-        elif failed := [x for x in job.requests if not outcomes.has(x.key)]:
-            reason = f"{failed[0].calibrator}: {outcomes.by_key[failed[0].key].notes[-1]}"
+        if not reason and (failed := [x for x in job.requests if not outcomes.has(x.key)]):
+            notes = outcomes.by_key.get(failed[0].key, Outcome({}, ["It was not scored."])).notes
+            reason = f"{failed[0].calibrator}: {notes[-1]}"
         ended[job.name] = reason
         say(f"[{len(ended)}/{len(jobs)}] {job.name}: {f'FAILED. {reason}' if reason else 'done'}")
 

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from transts_jax.api.noisy_evaluation import noise_of_test_labels
+from transts_jax.api.options import split_options
+from transts_jax.calibrators import METHODS
 from transts_jax.experiments import run
 from transts_jax.experiments.compare import check_options
 from transts_jax.experiments.config_files import flatten
 from transts_jax.experiments.npc_rows import NPC_ROWS, check_npc, npc_result
-from transts_jax.experiments.rows import Row, choose_rows
+from transts_jax.experiments.rows import Row, choose_rows, method_row
 from transts_jax.experiments.training_fields import default_fields
 from transts_jax.report import UNCALIBRATED, Result
 from transts_jax.report.judge import Entry, Judge
@@ -33,11 +35,13 @@ class Request:
 
     Attributes:
         val_rows: How many of the validation rows it is fitted on. None is all.
+        options: The method's own, as for `fit`.
     """
 
     config: ConfigDict
     calibrator: str
     val_rows: int | None = None
+    options: Mapping[str, Any] | None = None
 
     @property
     def corrects_classes(self) -> bool:
@@ -47,6 +51,7 @@ class Request:
     def key(self) -> str:
         """What its outcome is stored under: its name, and its options that are not the default."""
         options: dict[str, Any] = {"val_rows": self.val_rows} if self.val_rows else {}
+        options |= self.options or {}
         if self.calibrator != UNCALIBRATED:
             section = "npc" if self.corrects_classes else "calibrate"
             fields = flatten(self.config[section].to_dict(), f"{section}.")
@@ -61,6 +66,9 @@ class Request:
             raise ValueError("val_rows must be positive, and does not apply to NPC.")
         check_npc(self.config.npc)
         check_options(self.config.calibrate)
+        if self.options:
+            method = self.calibrator.partition("+")[0]
+            split_options(self.options, 2, f"The method {method!r}", METHODS[method].fit)
         if not self.corrects_classes and self.calibrator != UNCALIBRATED:
             self.row()
 
@@ -69,8 +77,13 @@ class Request:
         options = copy.deepcopy(self.config.calibrate)
         method, _, estimator = self.calibrator.partition("+")
         options.methods, options.transition = (method,), estimator or None
-        rows = choose_rows(options)
-        return rows.get(self.calibrator, rows[method])
+        row = choose_rows(options)[method]
+        if method in list(METHODS):
+            estimator = estimator or METHODS[method].default_estimator or ""
+            return method_row(method, estimator or None, **(self.options or {}))
+        if estimator:
+            raise ValueError(f"{method} cannot be fitted through a matrix, so drop +{estimator}.")
+        return row
 
 
 @functools.cache
@@ -87,6 +100,9 @@ def score(
     judge = Judge({"logits": scores.test_logits}, scores.test_labels, noise_of_test_labels(scores))
     # NPC trains, so it comes last: if it fails, the others are already stored.
     for request in sorted(requests, key=lambda request: request.corrects_classes):
+        if (request.val_rows or 0) > (count := len(scores.val_labels)):
+            yield request.key, Outcome({}, [f"Failed: the run has {count:,} validation rows."])
+            continue
         shortened = _first_rows(scores, request.val_rows)
         yield request.key, _outcome(_result(request, shortened, judge, workdir), shortened)
 
@@ -95,8 +111,6 @@ def score(
 def _first_rows(scores: Scores, count: int | None) -> Scores:
     if count is None:
         return scores
-    if count > len(scores.val_labels):
-        raise ValueError(f"val_rows is {count}, and the run has {len(scores.val_labels)}.")
     arrays = scores.present().items()
     by_row = {name: x for name, x in arrays if name.startswith("val_") and np.ndim(x)}
     return dataclasses.replace(scores, **{name: x[:count] for name, x in by_row.items()})

@@ -9,10 +9,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from transts_jax.core.files import PathLike, write_text
+from transts_jax.core.spreadsheets import guard_formula
 from transts_jax.sweeps.axes import AXES
 
 PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class SweepResult(dict[str, NDArray[Any]]):
@@ -53,7 +53,4 @@ def _cells(row: Mapping[str, Any]) -> list[Any]:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.7g}"
-    # A spreadsheet would run such a name as a formula.
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    return guard_formula(value) if isinstance(value, str) else value

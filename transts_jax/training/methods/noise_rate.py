@@ -1,10 +1,9 @@
 """Methods that must know the share of wrong labels."""
 
 import dataclasses
-import warnings
 
 from transts_jax import api
-from transts_jax.core.problems import CalibrationWarning
+from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
 from transts_jax.training.methods.early_stopping import first_look
 from transts_jax.training.stages import Stage, Stages, Trained
@@ -32,7 +31,7 @@ class NeedsNoiseRate(Stage):
         if self.noise_rate is not None:
             return stages.run(self).noting(f"Training was given a noise rate of {self.rate:.1%}.")
         logits = first_look(self.network, stages, _FIRST_LOOK).logits(stages.val)
-        with warnings.catch_warnings(action="ignore", category=CalibrationWarning):
+        with quietly():
             found = api.fit(logits, stages.val.labels).diagnostics
         # Rounded, so that a run that resumes on other hardware keeps its rate.
         rate = min(round(found["noise_rate"], 2), 0.99)

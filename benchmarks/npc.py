@@ -1,4 +1,4 @@
-"""NPC on Fashion-MNIST, for four kinds of noise: about 5 minutes a run on 2 cores.
+"""NPC on Fashion-MNIST, for four kinds of noise: about 5 minutes a run on one core.
 
     python benchmarks/npc.py [--fashion DIR] [--seeds 0 1 2] [--prior denoised] [--out runs/npc]
 

@@ -2,7 +2,7 @@
 
     python benchmarks/trainers.py [--fashion DIR] [--methods NAME ...] [--out runs/trainers]
 
-It takes about 45 minutes on 2 cores, and reuses finished runs. Each is
+It takes about 70 minutes on one core, and reuses finished runs. Each is
 `configs/fashion_mnist_trainers.py`, and methods that need the noise rate are given it.
 """
 

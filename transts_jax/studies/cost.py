@@ -37,11 +37,10 @@ _SIZES = {
     "food101": (75_750, 224, 3),
     "clothing1m": (1_000_000, 224, 3),
 }
-# Relative to ordinary training, with the default options. Any other method counts as 1.
+# Relative to ordinary training, from docs/trainers.md. Any other method counts as 1.
 _RELATIVE_COSTS = {
-    **dict.fromkeys(("coteaching", "jocor", "t_revision", "rel"), 2.0),
-    **dict.fromkeys(("joint", "plm", "causalnl"), 3.0),
-    **dict.fromkeys(("dividemix", "mlc"), 5.0),
+    **dict.fromkeys(("coteaching", "jocor", "t_revision", "rel", "joint", "mlc"), 2.0),
+    **dict.fromkeys(("dividemix", "plm", "causalnl"), 4.0),
 }
 
 

@@ -47,7 +47,8 @@ def test_the_top_label_alone_gives_the_same_estimates():
 
 def test_an_estimate_stays_within_what_is_possible():
     options = {"transition": CASE.transition, "metrics": NAMES, "num_resamples": 0}
-    found = tj.evaluate(PROBS, PROBS.argmax(axis=1), **options)
+    with pytest.warns(tj.CalibrationWarning, match="not as noisy as the matrix says"):
+        found = tj.evaluate(PROBS, PROBS.argmax(axis=1), **options)
     assert (found["accuracy"], found["nll"], found["brier"]) == (1, 0, 0)
 
 

@@ -90,15 +90,16 @@ def test_streaming_trains_like_resident_data(undisturbed, tmp_path, monkeypatch)
     ],
 )
 def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
-    undisturbed, tmp_path, last_good, in_weights, message, kept
+    tmp_path, last_good, in_weights, message, kept
 ):
     with pytest.raises(FloatingPointError, match=message):
         train(tmp_path, diverging(last_good, in_weights))
     assert checkpoint_steps(tmp_path) == [kept]
     assert all(np.isfinite(array).all() for array in checkpoint_arrays(tmp_path).values())
 
-    _, resumed = train(tmp_path, diverging(10**6))
-    workdir, _, expected = undisturbed
+    # The same program throughout, since XLA may round another one differently.
+    workdir, healthy = tmp_path / "undisturbed", diverging(10**6, in_weights)
+    (_, resumed), (_, expected) = train(tmp_path, healthy), train(workdir, healthy)
     for part in (lambda state: state.network.params, lambda state: state.loss):
         jax.tree.map(np.testing.assert_array_equal, part(resumed.state), part(expected.state))
     untimed = [[row | {"time": 0} for row in read_curves(path)] for path in (tmp_path, workdir)]

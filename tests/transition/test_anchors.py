@@ -30,7 +30,8 @@ def test_uses_the_ten_ranks_below_the_percentile(percentile, first):
 def test_the_default_stays_inside_each_class_whatever_its_share(counts):
     transition = reference.skewed_transition(len(counts))
     logits = np.log(np.repeat(transition, counts, axis=0))
-    np.testing.assert_allclose(anchor_transition(logits), transition, atol=1e-6)
+    # A float32 sum over 100 classes, if it is not vectorised, is off by up to 100 × 6e-8.
+    np.testing.assert_allclose(anchor_transition(logits), transition, atol=6e-6)
 
 
 def test_ties_at_the_threshold_do_not_push_anchors_out_of_the_class():

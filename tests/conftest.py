@@ -1,4 +1,3 @@
-import gc
 import importlib
 import itertools
 import os
@@ -17,12 +16,6 @@ _QUICK = "--xla_backend_optimization_level=0"
 if version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
-# The workers fill the cores, so the spinning threads of BLAS and OpenMP would only slow them.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-# Without cached bytecode, every script that a test starts would compile the package again.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Tracing makes many short-lived objects, and each collection walks JAX's large caches.
-gc.set_threshold(100_000, 20, 100)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

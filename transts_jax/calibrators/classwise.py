@@ -111,8 +111,11 @@ def fit_cts(
 def apply_cts(params: Params, logits: Array) -> Array:
     """Divides each logit by its class's temperature."""
     scaled = jnp.asarray(logits, jnp.float32) / params["class_temperatures"][None]
-    # Fused with the softmax, the quotient is rounded in two ways, which overflows for huge logits.
-    return jax.nn.softmax(jnp.minimum(scaled - scaled.max(axis=1, keepdims=True), 0))
+    # XLA may round the quotient in two ways, which for huge logits overflows a plain softmax.
+    gaps = scaled - scaled.max(axis=1, keepdims=True)
+    is_top = jax.nn.one_hot(scaled.argmax(axis=1), scaled.shape[1], dtype=bool)
+    odds = jnp.where(is_top, 1, jnp.exp(jnp.minimum(gaps, 0)))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 CTS = Method(fit_cts, apply_cts, shift_invariant=False)

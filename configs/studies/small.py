@@ -1,4 +1,4 @@
-"""A small study to copy: two trainers and two kinds of noise on the digits, in about two minutes.
+"""A small study to copy: two trainers and two kinds of noise on the digits.
 
 python study.py --config=configs/studies/small.py
 """

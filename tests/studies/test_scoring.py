@@ -46,6 +46,15 @@ def test_val_rows_shortens_the_fit_and_the_clean_fit_that_it_is_compared_with():
     assert values["matrix_error"] == pytest.approx(0, abs=1e-6)
 
 
+def test_the_stored_matrix_and_its_error_are_those_of_the_estimate():
+    outcome = outcome_of("transts")
+    estimate = tj.estimate_transition(SCORES.val_estimator_logits)
+    error = np.diag(estimate).mean() - np.diag(SCORES.true_transition).mean()
+    assert abs(error) > 1e-3
+    assert outcome.values["matrix_error"] == pytest.approx(error, abs=1e-5)
+    np.testing.assert_allclose(outcome.transition, estimate, atol=1e-5)
+
+
 def test_a_request_that_fails_leaves_the_others():
     requests = [Request(default_config(), "temperature", rows) for rows in (10**6, 500)]
     failed, scored = dict(score(requests, SCORES, None)).values()

@@ -79,8 +79,8 @@ class Request:
         options.methods, options.transition = (method,), estimator or None
         row = choose_rows(options)[method]
         if method in list(METHODS):
-            estimator = estimator or METHODS[method].default_estimator or ""
-            return method_row(method, estimator or None, **(self.options or {}))
+            source = estimator or METHODS[method].default_estimator
+            return method_row(method, source, **(self.options or {}))
         if estimator:
             raise ValueError(f"{method} cannot be fitted through a matrix, so drop +{estimator}.")
         return row

@@ -1,6 +1,6 @@
 """Checks that pretrained weights give the same logits here as in timm, on a photograph.
 
-pip install timm
+pip install -e '.[train,bench]'
 python benchmarks/pretrained.py [HUGGING_FACE_NAME]
 """
 

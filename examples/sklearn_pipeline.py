@@ -16,7 +16,7 @@ rng = np.random.default_rng(0)
 wrong = (y_train + rng.integers(1, 10, len(y_train))) % 10
 noisy_labels = np.where(rng.random(len(y_train)) < 0.3, wrong, y_train)
 
-pipeline = make_pipeline(StandardScaler(), LogisticRegression(C=0.05))
+pipeline = make_pipeline(StandardScaler(), LogisticRegression())
 model = tj.NoisyCalibratedClassifier(pipeline).fit(x_train, noisy_labels)
 print(model.calibrator_.diagnostics["summary"])
 

@@ -9,6 +9,8 @@ from tests.correction.blobs import TEST, TRAIN, VAL
 from tests.tables.samples import CLASSES, save
 from transts_jax.cli import main
 
+pytestmark = pytest.mark.usefixtures("short_frozen_fits")
+
 NPC = ["npc", "train.csv", "--kind", "logits", "--out", "npc.json"]
 VALIDATED = [*NPC, "--validation", "val.csv", "--label", "label"]
 APPLY = ["apply", "npc.json", "new.csv", "--out", "out.csv"]

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tests import reference
+
 NOISE = np.array([[0.65, 0.35, 0.0], [0.0, 0.8, 0.2], [0.1, 0.0, 0.9]])
 
 
@@ -14,17 +16,13 @@ class Rows(NamedTuple):
     classes: np.ndarray
 
 
-def noisy(rng, classes, transition=NOISE):
-    return (rng.random((len(classes), 1)) > transition[classes].cumsum(axis=1)).sum(axis=1)
-
-
 def draw(seed, num_rows=1500, *, memorised=True):
     """Held-out rows get predictions that are as noisy as their labels, but independently."""
     rng = np.random.default_rng(seed)
     classes = rng.integers(3, size=num_rows)
     embeddings = 3 * np.eye(3, 8)[classes] + rng.standard_normal((num_rows, 8))
-    labels = noisy(rng, classes)
-    predicted = labels if memorised else noisy(rng, classes)
+    labels = reference.draw(rng, NOISE[classes])
+    predicted = labels if memorised else reference.draw(rng, NOISE[classes])
     logits = 8 * np.eye(3)[predicted] + 0.5 * rng.standard_normal((num_rows, 3))
     return Rows(embeddings.astype("f4"), logits.astype("f4"), labels, classes)
 

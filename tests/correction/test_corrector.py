@@ -132,9 +132,9 @@ def test_misuse_is_explained(corrector, tmp_path):
     with pytest.raises(ValueError, match="no ONNX form"):
         tj.export_onnx(corrector, tmp_path / "npc.onnx")
     text = (STORED / "npc_frozen.json").read_text()
-    for old, message in {'"trunk_bias"': "do not suit", '"coefficients"': "do not suit"}.items():
+    for old in ('"trunk_bias"', '"coefficients"'):
         (tmp_path / "npc.json").write_text(text.replace(old, '"other"'))
-        with pytest.raises(ValueError, match=f"npc.json.*{message}"):
+        with pytest.raises(ValueError, match=r"npc\.json.*do not suit"):
             tj.load(tmp_path / "npc.json")
 
 

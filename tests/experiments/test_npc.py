@@ -13,6 +13,8 @@ from transts_jax.experiments.noisy_data import load_dataset
 from transts_jax.experiments.npc_folder import npc_folder
 from transts_jax.training.loop import Loop
 
+pytestmark = pytest.mark.usefixtures("short_frozen_fits")
+
 
 def npc_config(**fields):
     memorising = {"model__width": 128, "train__epochs": 60, "train__learning_rate": 3e-3}

@@ -9,7 +9,14 @@ from sklearn.datasets import load_digits
 
 import transts_jax as tj
 from tests.processes import DIGITS, PROJECT, script, start_script
-from tests.runs import checkpoint_arrays, checkpoint_steps, read_curves, short_config
+from tests.runs import (
+    checkpoint_arrays,
+    checkpoint_steps,
+    digits_config,
+    digits_flags,
+    read_curves,
+    short_config,
+)
 from transts_jax.experiments import run
 from transts_jax.experiments.training_fields import default_workdir
 from transts_jax.training.loop import Loop
@@ -39,13 +46,12 @@ def no_training(monkeypatch):
 
 
 def test_a_killed_run_resumes_to_the_same_file(tmp_path):
-    fields = "loss=adafocal batch_size=16 epochs=5"
-    arguments = [DIGITS, *(f"--config.train.{field}" for field in fields.split())]
-    arguments += ["--config.data.pad=1", "--config.estimator.separate=false"]
-    script("train.py", *arguments, f"--workdir={tmp_path / 'alone'}")
+    fields = {"train.loss": "adafocal", "train.batch_size": 16, "train.epochs": 5}
+    fields |= {"data.pad": 1, "estimator.separate": False}
+    run.train(digits_config(fields), tmp_path / "alone")
 
     workdir = tmp_path / "killed"
-    arguments += [f"--workdir={workdir}", "--config.record.checkpoint_minutes=0"]
+    arguments = [*digits_flags(fields | {"record.checkpoint_minutes": 0}), f"--workdir={workdir}"]
     with start_script("train.py", *arguments) as process:
         while process.poll() is None and max(checkpoint_steps(workdir), default=0) < 100:
             time.sleep(0.005)

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import transts_jax as tj
-from tests.processes import DIGITS, python, script
+from tests import reference
+from tests.processes import DIGITS, script
+from transts_jax.cli import main
+from transts_jax.experiments import default_config, example
 
 
 def read_results(workdir):
@@ -15,13 +18,13 @@ def read_results(workdir):
 @pytest.fixture(scope="module")
 def digits_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("digits")
-    script("calibrate.py", DIGITS, "--config.noise.rate=0.3", cwd=folder)
+    methods = "--config.calibrate.methods=temperature,transts"
+    script("calibrate.py", DIGITS, "--config.noise.rate=0.3", methods, cwd=folder)
     return folder / "runs/digits-noise.rate=0.3"
 
 
 def test_trains_calibrates_and_reports(digits_run):
     results = read_results(digits_run)
-    assert {"uncalibrated", *tj.methods()} <= set(results)
     assert float(results["transts"]["ece"]) < float(results["temperature"]["ece"]) / 2
     assert (digits_run / "report.html").stat().st_size > 10_000
     scores = tj.load_scores(digits_run / "scores.npz")
@@ -51,13 +54,25 @@ def test_a_finished_run_is_reused_and_guarded(digits_run):
     assert (digits_run / "scores.npz").stat().st_mtime_ns == before
 
 
-def test_any_scores_file_needs_no_config(digits_run, tmp_path):
-    script("calibrate.py", f"--scores={digits_run / 'scores.npz'}", f"--workdir={tmp_path}")
-    assert read_results(tmp_path) == read_results(digits_run)
+def test_any_scores_file_needs_no_config_and_gets_every_method(tmp_path):
+    # The calibrators' own tests have compiled this shape.
+    case = reference.plant(600, 4, spread=2.0)
+    val = {"val_logits": case.logits, "val_labels": case.labels}
+    np.savez(tmp_path / "mine.npz", **val, test_logits=case.logits, test_labels=case.clean_labels)
+    script("calibrate.py", "--scores=mine.npz", cwd=tmp_path)
+    results = read_results(tmp_path / "runs/mine")
+    assert all(results[name]["ece"] for name in ("uncalibrated", *tj.methods()))
+    expected = tj.fit(case.logits, case.labels, method="temperature").temperature
+    assert float(results["temperature"]["temperature"]) == pytest.approx(expected, rel=1e-5)
 
 
-def test_the_demo_shows_the_cure(tmp_path):
-    assert "transts" in python("-m", "transts_jax", "demo", cwd=tmp_path).stdout
+def test_the_demo_shows_the_cure(tmp_path, monkeypatch, capsys):
+    config = default_config()
+    config.calibrate.methods = ("temperature", "transts")
+    monkeypatch.setattr(example, "default_config", lambda: config)
+    monkeypatch.chdir(tmp_path)
+    main(["demo"])
+    assert "transts" in capsys.readouterr().out
     results = read_results(tmp_path / "runs/demo")
     assert float(results["transts"]["ece"]) < float(results["temperature"]["ece"]) / 3
 

@@ -68,10 +68,11 @@ def test_ones_own_calibrator_joins_a_finished_table_and_ones_own_trainer_trains(
     small, own = (
         f"--config={PROJECT / x}.py" for x in ("configs/studies/small", "examples/own_methods")
     )
-    script("study.py", small, *shared, "--only=trainer=standard")
+    script("study.py", small, *shared, "--only=trainer=standard", "--only=calibrator=uncal*")
     (scores,) = tmp_path.glob("*/scores.npz")
     written = scores.stat().st_mtime_ns
-    result = script("study.py", own, *shared, "--only=trainer=standard,bootstrapping")
+    added = "--only=trainer=standard,bootstrapping", "--only=calibrator=normalised"
+    result = script("study.py", own, *shared, *added)
     assert "1 to train, 1 to score without training" in result.stdout
     assert "Run with train.epochs=2, so not at the scale" in result.stdout
     assert scores.stat().st_mtime_ns == written

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from tests.data.formats import CreatesAFile
 from tests.tables.samples import CLASSES, LABELS, LOGITS, PROBS, frame, read, save
 from transts_jax.tables import limits
 
@@ -55,16 +56,8 @@ def test_a_missing_file_and_an_unknown_format(tmp_path):
     assert_refused(save(CLEAN, tmp_path / "t.pkl"), "Save it as one of .csv")
 
 
-class Touches:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return self.path.touch, ()
-
-
 def test_nothing_is_unpickled(tmp_path):
-    objects = np.array([Touches(tmp_path / "unpickled")])
+    objects = np.array([CreatesAFile(tmp_path / "unpickled")])
     np.save(tmp_path / "t.npy", objects)
     np.savez(tmp_path / "t.npz", logits=LOGITS, label=objects)
     assert_refused(tmp_path / "t.npy", "never unpickled")

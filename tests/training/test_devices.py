@@ -4,21 +4,19 @@ import numpy as np
 import pytest
 
 import transts_jax as tj
-from tests.processes import DIGITS, script, start_script
-from tests.runs import checkpoint_arrays
+from tests.processes import script, start_script
+from tests.runs import checkpoint_arrays, digits_config, digits_flags, short_config
+from transts_jax.experiments import run
 from transts_jax.training import devices, hosts, machine
 
-
-def overrides(text):
-    return [DIGITS, *(f"--config.{field}" for field in text.split())]
-
-
 # Batch statistics, dropout, augmentation and MMCE could each depend on how the batch is divided.
-SPANS_THE_BATCH = overrides(
-    "model.name=npc_mnist model.width=2 data.pad=1 data.flip=true train.loss=mmce train.epochs=1 "
-    "train.optimizer=sgd train.learning_rate=0.02 train.batch_size=128 estimator.separate=false "
-    "npc.enabled=true npc.epochs=1 npc.learning_rate=1e-4 calibrate.methods=temperature"
-)
+SPANS_THE_BATCH = {
+    **{"model.name": "npc_mnist", "model.width": 2, "data.pad": 1, "data.flip": True},
+    **{"train.loss": "mmce", "train.epochs": 1, "train.optimizer": "sgd"},
+    **{"train.learning_rate": 0.02, "train.batch_size": 128, "estimator.separate": False},
+    **{"npc.enabled": True, "npc.epochs": 1, "npc.learning_rate": 1e-4},
+}
+FLAGS = digits_flags(SPANS_THE_BATCH)
 
 
 def free_port():
@@ -49,13 +47,13 @@ def assert_same_training(workdir, other):
 
 @pytest.fixture(scope="module")
 def one_device(tmp_path_factory):
-    workdir = tmp_path_factory.mktemp("one")
-    script("train.py", *SPANS_THE_BATCH, f"--workdir={workdir}")
+    workdir, config = tmp_path_factory.mktemp("one"), digits_config(SPANS_THE_BATCH)
+    run.train_npc(config, workdir, run.train(config, workdir))
     return workdir
 
 
 def test_four_devices_reach_the_weights_of_one(one_device, tmp_path):
-    result = script("train.py", *SPANS_THE_BATCH, f"--workdir={tmp_path}", devices=4)
+    result = script("train.py", *FLAGS, f"--workdir={tmp_path}", devices=4)
     assert "Devices: 4 × cpu" in result.stderr
     assert_same_training(one_device, tmp_path)
 
@@ -65,8 +63,8 @@ def test_two_processes_reach_the_weights_of_one_without_a_shared_folder(one_devi
     (first_log, first_code), (second_log, second_code) = run_together(
         [
             start_script(
-                "calibrate.py",
-                *(*SPANS_THE_BATCH, *cluster, f"--process_id={rank}"),
+                "train.py",
+                *(*FLAGS, *cluster, f"--process_id={rank}"),
                 f"--workdir={tmp_path / str(rank)}",
                 devices=2,
             )
@@ -76,28 +74,33 @@ def test_two_processes_reach_the_weights_of_one_without_a_shared_folder(one_devi
     assert (first_code, second_code) == (0, 0), first_log + second_log
     assert "Devices: 4 × cpu on 2 hosts" in first_log
     assert "Devices" not in second_log
-    assert (tmp_path / "0/results.csv").exists()
     assert not (tmp_path / "1").exists()
     assert_same_training(one_device, tmp_path / "0")
 
 
-def test_slurm_tasks_find_each_other_resume_and_fail_together(tmp_path):
-    def run(*fields):
+def test_slurm_tasks_find_each_other_resume_calibrate_once_and_fail_together(tmp_path):
+    def on_slurm(fields):
         port = str(free_port())
         slurm = {
             **dict.fromkeys(("SLURM_NTASKS", "SLURM_STEP_NUM_TASKS"), "2"),
             **{"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_LOCALID": "0"},
             **{"JAX_COORDINATOR_PORT": port, "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"},
         }
-        arguments = ["train.py", *overrides(" ".join(fields)), f"--workdir={tmp_path}"]
-        return run_together([start_script(*arguments, **slurm, SLURM_PROCID=x) for x in "01"])
+        arguments = ["calibrate.py", *digits_flags(fields | {"calibrate.methods": "temperature"})]
+        return run_together(
+            [
+                start_script(*arguments, f"--workdir={tmp_path / x}", **slurm, SLURM_PROCID=x)
+                for x in "01"
+            ]
+        )
 
-    script("train.py", *overrides("train.epochs=1"), f"--workdir={tmp_path}")
-    (log, code), (_, other_code) = run("train.epochs=2")
+    run.train(digits_config({"train.epochs": 1}), tmp_path / "0")
+    (log, code), (_, other_code) = on_slurm({"train.epochs": 2})
     assert (code, other_code) == (0, 0), log
     assert "on 2 hosts" in log
     assert "Resuming in epoch 2" in log
-    for log, code in run("train.epochs=2", "seed=1"):
+    assert list(tmp_path.glob("*/results.csv")) == [tmp_path / "0/results.csv"]
+    for log, code in on_slurm({"train.epochs": 2, "seed": 1}):
         assert code == 1
         assert "seed was 0 and is now 1" in log
 
@@ -105,20 +108,22 @@ def test_slurm_tasks_find_each_other_resume_and_fail_together(tmp_path):
 @pytest.mark.parametrize(
     "network",
     [
-        "model.name=vit model.width=32 model.depth=1 train.epochs=12 train.dtype=bfloat16",
-        "model.name=resnet18 model.width=4 train.epochs=5",
+        {"model.name": "vit", "model.width": 32, "model.depth": 1, "train.epochs": 12}
+        | {"train.dtype": "bfloat16"},
+        {"model.name": "resnet18", "model.width": 4, "train.epochs": 5},
     ],
 )
 def test_a_narrow_network_learns_real_digits_on_four_devices(tmp_path, network):
-    fields = overrides(f"{network} noise.kind=none train.learning_rate=5e-3")
+    fields = digits_flags(network | {"noise.kind": "none", "train.learning_rate": 5e-3})
     script("train.py", *fields, f"--workdir={tmp_path}", devices=4)
     scores = tj.load_scores(tmp_path / "scores.npz")
     assert np.mean(scores.test_logits.argmax(axis=1) == scores.test_labels) > 0.8
 
 
-def test_a_batch_that_does_not_divide_is_refused(tmp_path):
-    result = script("train.py", DIGITS, cwd=tmp_path, devices=3, check=False)
-    assert "batch size 64 does not divide among 3 devices" in result.stderr
+def test_a_batch_that_does_not_divide_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices.jax, "device_count", lambda: 3)
+    with pytest.raises(ValueError, match="batch size 64 does not divide among 3 devices"):
+        run.train(short_config(), tmp_path)
 
 
 def test_an_unused_gpu_gets_a_warning(tmp_path, monkeypatch, capsys):

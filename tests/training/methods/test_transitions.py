@@ -190,6 +190,18 @@ def test_only_the_new_head_of_plm_learns_at_first():
     assert not np.allclose(kernel(late.network), kernel(first))
 
 
+def test_plm_scores_an_epoch_by_both_losses_once_the_whole_network_learns():
+    parts, chances = np.float32(PROBS > 0.2), np.float32(PROBS[::-1])
+    stage = plm.PartModelling(*BASICS, BASICS[0].init(KEY, IMAGES), parts, parts, epochs=50)
+    early, late = (
+        stage.score(None, ended(epoch)._replace(on_val=lambda *_: {"parts": chances}))
+        for epoch in (10, 11)
+    )
+    binary = -np.log(np.where(parts, chances, 1 - chances)).mean()
+    assert late == pytest.approx((np.log(PROBS[np.arange(ROWS), LABELS]).mean() - binary) / 2, 1e-4)
+    assert early < -1e30
+
+
 def test_the_last_stage_of_plm_is_half_forward_correction_and_half_the_parts():
     parts = np.float32(PROBS > 0.2)
     modelled = first_state(plm.PartModelling(*BASICS, BASICS[0].init(KEY, IMAGES), parts, None))

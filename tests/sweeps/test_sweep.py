@@ -4,6 +4,7 @@ import logging
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import transts_jax as tj
@@ -171,7 +172,7 @@ def test_the_table_reaches_csv_and_pandas(tmp_path):
     )
     assert (last["noise_kind"], last["percentile"]) == ("'=1+1", "99.6")
     assert float(last["ece"]) == pytest.approx(result["ece"][-1])
-    frame = pytest.importorskip("pandas").DataFrame(result)
+    frame = pd.DataFrame(result)
     assert frame.to_dict("records") == result.rows()
 
 

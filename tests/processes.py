@@ -33,11 +33,12 @@ def script(name, *arguments, **options):
     return python(PROJECT / name, *arguments, **options)
 
 
-def start_script(name, *arguments, devices=1, **extra_environment):
+def start_script(name, *arguments, devices=1, stderr=subprocess.PIPE, **extra_environment):
+    """Read its `stderr` while it runs, since it blocks once the pipe is full."""
     return subprocess.Popen(
         [sys.executable, PROJECT / name, *map(str, arguments)],
         env=environment(devices, **extra_environment),
         stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
+        stderr=stderr,
         text=True,
     )

@@ -52,7 +52,7 @@ def test_a_killed_run_resumes_to_the_same_file(tmp_path):
 
     workdir = tmp_path / "killed"
     arguments = [*digits_flags(fields | {"record.checkpoint_minutes": 0}), f"--workdir={workdir}"]
-    with start_script("train.py", *arguments) as process:
+    with start_script("train.py", *arguments, stderr=None) as process:
         while process.poll() is None and max(checkpoint_steps(workdir), default=0) < 100:
             time.sleep(0.005)
         process.kill()

@@ -1,4 +1,5 @@
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -26,11 +27,14 @@ def free_port():
 
 
 def run_together(processes):
-    try:
-        return [(process.communicate(timeout=600)[1], process.returncode) for process in processes]
-    finally:
-        for process in processes:
+    def finish(process):
+        try:
+            return process.communicate(timeout=600)[1], process.returncode
+        finally:
             process.kill()
+
+    with ThreadPoolExecutor(len(processes)) as pool:
+        return list(pool.map(finish, processes))
 
 
 def assert_same_training(workdir, other):

@@ -1,12 +1,15 @@
 """Keeping compiled programs from one run of a script to the next."""
 
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import jax
 
 # JAX's own threshold of a second would skip most of the calibrators.
 _SECONDS_WORTH_KEEPING = 0.05
+# On some CPUs, these print a false warning of a crash for each program that they load.
+_NOISY_JAXLIBS = ("0.10.0", "0.10.1")
 
 
 def use_persistent_cache() -> None:
@@ -14,7 +17,7 @@ def use_persistent_cache() -> None:
 
     It changes settings of the whole process, so the scripts call it and the library never does.
     """
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ or version("jaxlib") in _NOISY_JAXLIBS:
         return
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "transts_jax")

@@ -12,13 +12,15 @@ from transts_jax.training import huge_pages
 # Set through the environment, before JAX loads, so that subprocesses inherit them.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".jax_cache"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-# Most of the suite's time is compilation, which these shorten. XLA aborts on a flag it lacks.
-# To test the code as users compile it, set XLA_FLAGS to nothing.
-_QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+# Most programs here take longer to compile than to run. XLA aborts on a flag that it lacks.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+_QUICK = "--xla_cpu_parallel_codegen_split_count=1"
 if version("jaxlib").startswith("0.10."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
 os.environ.update(huge_pages.environment())
+# Otherwise each of the many subprocesses would compile the package's source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # Each worker keeps to its own cores, or the idle threads of one would spin on those of the other.
 if (_WORKER := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
@@ -43,6 +45,16 @@ def _release_compiled_programs():
         and _MAPS.read_bytes().count(b"\n") > _MOST_MAPS
     ):
         importlib.import_module("jax").clear_caches()
+
+
+@pytest.fixture(scope="module")
+def optimised():
+    """For tests that run a few programs for long."""
+    config, name = importlib.import_module("jax").config, "jax_disable_most_optimizations"
+    before = config.read(name)
+    config.update(name, False)
+    yield
+    config.update(name, before)
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,8 @@ import transts_jax as tj
 from tests import reference
 from transts_jax.api import auto_fitting
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 NUM_ROWS, NAMES = 5000, ["ant", "bee", "cow", "dog", "elk"]
 CASE, TEST = reference.plant(NUM_ROWS), reference.plant(20_000, seed=1)
 RATE = np.mean(CASE.labels != CASE.clean_labels)

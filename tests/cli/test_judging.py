@@ -11,6 +11,8 @@ import transts_jax as tj
 from tests import reference
 from transts_jax.cli import main
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 NAMES = np.array(["ant", "bee", "cow", "dog", "<b>x</b>"])
 MATRIX = 0.5 * np.eye(5) + 0.1
 CASE = reference.plant(10_000, transition=MATRIX)

@@ -10,6 +10,8 @@ from scipy.special import softmax
 import transts_jax as tj
 from tests.correction.blobs import NOISE, TEST, TRAIN, VAL
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 NAMES = ("cat", "dog", "eel")
 STORED = Path(__file__).parents[1] / "stored/correctors_v1"
 

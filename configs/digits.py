@@ -1,4 +1,4 @@
-"""An MLP on scikit-learn's digits with 40% symmetric noise: seconds on a CPU, with no download.
+"""An MLP on scikit-learn's digits with 40% symmetric noise, for a CPU and with no download.
 
 It serves no table of a paper. Use it to try things out:
 

@@ -149,7 +149,7 @@ def _checked(
     all_in_order = members == list(range(len(candidates.names)))
     scores = found.numbers if all_in_order else found.numbers[:, members]
     where = RowNames(table.place, found.places).__getitem__
-    top_class = scores.argmax(axis=1)
+    top_class: np.ndarray = scores.argmax(axis=1)
     if len(members) == 1:
         top_class = (scores[:, 0] > (0.5 if kind == "probs" else 0)) ^ matched.flipped
     base = table.label_base if layout.label_base is None else layout.label_base

@@ -56,7 +56,7 @@ def _matrices(comparison: Comparison) -> list[_Picture]:
     """The matrix of the findings, then those of the methods that estimate their own."""
     truth, matrices = comparison.true_transition, {}
     if comparison.findings:
-        matrices["The noise in the labels"] = comparison.findings.transition
+        matrices["As auto finds it"] = comparison.findings.transition
     for result in comparison.results:
         fitted = result.calibrator
         if fitted and "estimator" in fitted.diagnostics and fitted.transition is not None:

@@ -9,7 +9,7 @@ from scipy import special
 
 import transts_jax as tj
 from tests import reference
-from transts_jax.api import auto_fitting
+from transts_jax.api import auto_fitting, findings
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -92,6 +92,14 @@ def test_names_the_confused_pairs_and_the_wrong_labels():
     for suspect in found["likely_wrong_labels"]:
         assert suspect["label"] == NAMES[CASE.labels[suspect["row"]]]
         assert suspect["likely_class"] == NAMES[CASE.clean_labels[suspect["row"]]]
+
+
+@pytest.mark.parametrize(
+    ("highest", "words"), [(0.823, "stays at 82%."), (0.86, "moves from 82% to 86%.")]
+)
+def test_the_summary_speaks_of_a_move_only_if_it_shows(highest, words):
+    ends = {"accuracy_at_low_noise": 0.818, "accuracy_at_high_noise": highest}
+    assert words in " ".join(findings.summary({**fitted().diagnostics, **ends}))
 
 
 def test_suspects_are_numbered_in_the_callers_table():

@@ -3,6 +3,7 @@ import re
 import shutil
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -42,8 +43,21 @@ def test_the_sections_follow_the_verdict(path):
     ]
 
 
+def test_pairs_too_rare_to_show_are_left_out(tmp_path):
+    matrix = np.full((5, 5), 1e-4)
+    matrix[0, 1] = 0.2
+    np.fill_diagonal(matrix, 0)
+    np.fill_diagonal(matrix, 1 - matrix.sum(axis=1))
+    comparison = report.compare(CASE.logits, CASE.labels, methods="temperature", transition=matrix)
+    assert len(comparison.findings.diagnostics["confused_pairs"]) == 5
+    report.write_page(comparison, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    pairs = page.partition("Share of the class %")[2].partition("</table>")[0]
+    assert re.findall(r"\d+\.\d", pairs) == ["20.0"]
+
+
 def test_figures_hold_literal_names(path):
-    pictures = re.findall(r'base64,([^"]+)" alt="The noise', path.read_text(encoding="utf-8"))
+    pictures = re.findall(r'base64,([^"]+)" alt="As auto finds', path.read_text(encoding="utf-8"))
     assert set(NAMES) <= set(ElementTree.fromstring(base64.b64decode(pictures[0])).itertext())
 
 

@@ -81,10 +81,11 @@ def summary(found: Mapping[str, Any]) -> Iterator[str]:
             yield f"The labels may be clean: at most {high:.0%} of them seem wrong."
         else:
             yield f"About {rate:.0%} of the labels seem wrong (range {low:.0%} to {high:.0%})."
+        first, last = (f"{found[f'accuracy_at_{end}_noise']:.0%}" for end in ("low", "high"))
+        change = f"stays at {first}" if first == last else f"moves from {first} to {last}"
         yield (
             f"{agreement}, and is right in about {accuracy:.0%} of the rows. Across the range, "
-            "that share, and with it the calibrated confidence, moves from "
-            f"{found['accuracy_at_low_noise']:.0%} to {found['accuracy_at_high_noise']:.0%}."
+            f"that share, and with it the calibrated confidence, {change}."
         )
         if (unassuming := found["noise_rate_without_assumptions"]) < rate - _NOTABLE_RATE:
             yield (

@@ -110,6 +110,7 @@ def _findings(comparison: Comparison) -> dict[str, list[list[Any]]]:
         "pairs": [
             [x["true_class"], x["label"], f"{100 * x['rate']:.1f}"]
             for x in found.get("confused_pairs", ())
+            if round(100 * x["rate"], 1) > 0
         ],
         "suspects": [
             [

@@ -43,7 +43,7 @@ def test_the_sections_follow_the_verdict(path):
     ]
 
 
-def test_pairs_too_rare_to_show_are_left_out(tmp_path):
+def test_a_given_matrix_is_called_given_and_its_rarest_pairs_are_left_out(tmp_path):
     matrix = np.full((5, 5), 1e-4)
     matrix[0, 1] = 0.2
     np.fill_diagonal(matrix, 0)
@@ -54,6 +54,7 @@ def test_pairs_too_rare_to_show_are_left_out(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     pairs = page.partition("Share of the class %")[2].partition("</table>")[0]
     assert re.findall(r"\d+\.\d", pairs) == ["20.0"]
+    assert 'alt="By what was given' in page
 
 
 def test_figures_hold_literal_names(path):

@@ -56,7 +56,9 @@ def _matrices(comparison: Comparison) -> list[_Picture]:
     """The matrix of the findings, then those of the methods that estimate their own."""
     truth, matrices = comparison.true_transition, {}
     if comparison.findings:
-        matrices["As auto finds it"] = comparison.findings.transition
+        estimated = "noise_rate_low" in comparison.findings.diagnostics
+        source = "As auto finds it" if estimated else "By what was given"
+        matrices[source] = comparison.findings.transition
     for result in comparison.results:
         fitted = result.calibrator
         if fitted and "estimator" in fitted.diagnostics and fitted.transition is not None:

@@ -12,7 +12,7 @@ from measuring import measure
 from planted import planted
 
 import transts_jax as tj
-from transts_jax.auto import Votes, calibrate, fit_jointly
+from transts_jax.calibrators.auto import Votes, calibrate, fit_jointly
 
 NUM_VERIFIED = 200
 

@@ -15,9 +15,8 @@ from planted import planted
 import transts_jax as tj
 from transts_jax import functional
 from transts_jax.api import doubts
-from transts_jax.core.likelihood import label_rows
-from transts_jax.core.likelihood_probe import nll_probe
-from transts_jax.scores.checks import check_logits
+from transts_jax.core.likelihood import label_rows, nll_probe
+from transts_jax.inputs.checks import check_logits
 
 
 def main(num_rows=5000, num_classes=100):

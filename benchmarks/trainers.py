@@ -16,8 +16,8 @@ from unittest import mock
 import numpy as np
 
 import transts_jax as tj
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import quietly
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.experiments import run
 from transts_jax.experiments.compare import compare_methods
 from transts_jax.experiments.config_files import load_config

@@ -6,7 +6,7 @@ import pytest
 import transts_jax as tj
 from tests import reference
 from transts_jax.api import blocked, fitting
-from transts_jax.scores import blocks
+from transts_jax.inputs import blocks
 
 CASE = reference.plant(2000, 5)
 BINARY = reference.plant(2000, 2, spread=1.0, transition=reference.skewed_transition(2, 0.2))

@@ -12,7 +12,7 @@ from scipy import special
 import transts_jax as tj
 from tests import reference
 from tests.processes import PROJECT, python
-from transts_jax.scores import blocks
+from transts_jax.inputs import blocks
 
 CASE = reference.plant(600, 4, spread=2.0)
 PROBS = special.softmax(CASE.logits.astype(float), axis=1)

@@ -10,7 +10,7 @@ from scipy import special
 import transts_jax as tj
 from tests import reference
 from tests.processes import PROJECT
-from transts_jax.auto import Votes, confidence, labelling, posterior, problem
+from transts_jax.calibrators.auto import Votes, confidence, labelling, posterior
 
 MATRIX = reference.skewed_transition(4)
 
@@ -90,7 +90,7 @@ def test_the_rates_of_the_classes_have_the_asked_mean(mean):
 
 def test_with_a_known_matrix_the_cost_of_a_row_is_the_shared_likelihood():
     case = reference.plant(600, 4)
-    posed = problem.pose(
+    posed = posterior.pose(
         case.logits, Votes(case.labels[:, None]), np.full(600, -1), np.ones(600), 0
     )
     known = posterior.Given(MATRIX.astype("f4"), *np.float32([-1, 0, 0]))

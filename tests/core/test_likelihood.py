@@ -5,8 +5,7 @@ import pytest
 from scipy import special
 
 from tests import reference
-from transts_jax.core.likelihood import label_rows, mean_nll
-from transts_jax.core.likelihood_probe import nll_probe
+from transts_jax.core.likelihood import label_rows, mean_nll, nll_probe
 from transts_jax.core.temperature_search import derivatives
 from transts_jax.functional import apply_temperature, nll
 

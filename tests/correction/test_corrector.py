@@ -97,7 +97,7 @@ def test_the_fit_is_repeatable_and_ignores_the_scale_of_embeddings(corrector):
 
 def test_rows_are_corrected_alike_in_any_number(corrector, monkeypatch):
     expected = on_test(corrector)
-    monkeypatch.setattr("transts_jax.scores.blocks.SCORES_PER_BLOCK", 4096)
+    monkeypatch.setattr("transts_jax.inputs.blocks.SCORES_PER_BLOCK", 4096)
     np.testing.assert_allclose(on_test(corrector), expected, atol=1e-6)
     for count in (1, 17):
         found = corrector.predict_proba(TEST.logits[:count], embeddings=TEST.embeddings[:count])

@@ -5,9 +5,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from tests.correction.blobs import TEST, TRAIN
 from transts_jax.core import neighbours
-from transts_jax.correction import PRIORS, voters
+from transts_jax.correction import PRIORS, priors
 from transts_jax.correction.priors import fit_mixture
-from transts_jax.scores import blocks
+from transts_jax.inputs import blocks
 
 PROBS = softmax(TRAIN.logits, axis=1)
 
@@ -30,7 +30,7 @@ def test_the_vote_is_that_of_scikit_learn_in_any_chunks(prior, options, monkeypa
 
 
 def test_anchors_are_the_surest_of_each_class_in_each_batch():
-    chosen = voters.anchor_voters(TRAIN.embeddings, PROBS, np.random.default_rng(0))
+    chosen = priors.anchor_voters(TRAIN.embeddings, PROBS, np.random.default_rng(0))
     batches, predicted = np.random.default_rng(0).permutation(len(PROBS)) // 128, PROBS.argmax(1)
     rows = [
         np.argmax(PROBS[:, k] * (batches == batch) * (predicted == k))
@@ -43,7 +43,7 @@ def test_anchors_are_the_surest_of_each_class_in_each_batch():
 
 def test_copies_vote_alone_and_few_anchors_are_enough():
     places = np.array([[1e3, 0], [1e3, 0], [1e3, 1]], "f4")
-    few = voters.Voters(places, np.array([2, 1, 0]), 4, num_neighbours=10, by_cosine=False)
+    few = priors.Voters(places, np.array([2, 1, 0]), 4, num_neighbours=10, by_cosine=False)
     votes = few.vote(np.array([[1e3, 0], [1e3, 2]], "f4"))
     np.testing.assert_allclose(votes, [[0, 0.5, 0.5, 0], [0.5, 0.25, 0.25, 0]], rtol=1e-6)
     assert votes.argmax(axis=1)[0] == 1

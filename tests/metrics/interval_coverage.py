@@ -4,8 +4,8 @@ import numpy as np
 from scipy import stats
 
 import transts_jax as tj
-from transts_jax.metrics.predictions import Predictions
 from transts_jax.metrics.summary import summarise_predictions
+from transts_jax.metrics.sums import Predictions
 
 NAMES = ("accuracy", "ece", "adaptive_ece", "mce", "ks", "smooth_ece", "debiased_rms_error")
 NUM_ROWS, NUM_TRIALS, NUM_RESAMPLES = 1000, 200, 200

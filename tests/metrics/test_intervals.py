@@ -3,7 +3,7 @@ import pytest
 
 import transts_jax as tj
 from tests.metrics.formulas import NUM_ROWS, predictions
-from transts_jax.metrics import bootstrap
+from transts_jax.metrics import summary
 
 ONES = np.ones(NUM_ROWS)
 
@@ -50,7 +50,7 @@ def test_masked_rows_do_not_change_the_draws():
 def test_batching_does_not_change_the_draws(monkeypatch):
     case = predictions(0)
     expected = with_intervals(*case)
-    monkeypatch.setattr(bootstrap, "_BATCH_NUMBERS", 2**15)
+    monkeypatch.setattr(summary, "_BATCH_NUMBERS", 2**15)
     # Without weights the call is traced anew, and reads the smaller limit.
     assert with_intervals(*case, weights=None) == pytest.approx(expected, abs=1e-6)
 

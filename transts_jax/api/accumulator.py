@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from transts_jax.api.evaluation_input import Batch, check_batch
 from transts_jax.api.options import check_option
 from transts_jax.core.binning import NUM_BINS
+from transts_jax.inputs import checks
+from transts_jax.inputs.columns import with_class_names
+from transts_jax.inputs.layout import ClassAxis, lay_out
 from transts_jax.metrics.summary import sum_predictions, summarise_sums
 from transts_jax.metrics.sums import Sums
 from transts_jax.metrics.table import choose_metrics
-from transts_jax.scores import checks
-from transts_jax.scores.columns import with_class_names
-from transts_jax.scores.layout import ClassAxis, lay_out
 
 
 class MetricAccumulator:

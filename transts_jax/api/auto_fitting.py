@@ -14,12 +14,12 @@ from transts_jax.api.blocked import BlockedScores
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.options import check_option
 from transts_jax.api.storage import to_plain
-from transts_jax.auto import Votes, fit_jointly
-from transts_jax.scores import checks
-from transts_jax.scores.blocks import pad_block, padded_height
-from transts_jax.scores.checks import Floats, Ints
-from transts_jax.scores.conversion import Kind, Rows
-from transts_jax.scores.votes import Crowd, check_optional_labels, check_votes, is_crowd
+from transts_jax.calibrators.auto import Votes, fit_jointly
+from transts_jax.inputs import checks
+from transts_jax.inputs.blocks import pad_block, padded_height
+from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.conversion import Kind, Rows
+from transts_jax.inputs.votes import Crowd, check_optional_labels, check_votes, is_crowd
 
 # Past this size the error of the noise model far outweighs that of the sample.
 _MOST_ROWS, _MOST_SCORES, _LEAST_ROWS_PER_CLASS = 100_000, 2**22, 20

@@ -19,17 +19,16 @@ from transts_jax.calibrators.temperature import (
     check_solver,
     fit_temperature,
 )
-from transts_jax.core.likelihood import label_rows
-from transts_jax.core.likelihood_probe import nll_probe
+from transts_jax.core.likelihood import label_rows, nll_probe
 from transts_jax.core.temperature_search import (
     PAPER_BOUNDS,
     best_on_grid,
     newton_by_probing,
     paper_grid,
 )
-from transts_jax.scores.blocks import pad_block, read_blocks, rows_per_block
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import TO_LOGITS, Kind, Rows, fill_zeros, lowest_gap
+from transts_jax.inputs.blocks import pad_block, read_blocks, rows_per_block
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import TO_LOGITS, Kind, Rows, fill_zeros, lowest_gap
 from transts_jax.transition import Estimator
 from transts_jax.transition.anchors import NUM_ANCHORS, anchor_estimate
 from transts_jax.transition.blocked_anchors import anchors_from_blocks

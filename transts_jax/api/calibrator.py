@@ -12,11 +12,11 @@ from scipy.special import log_softmax
 from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike
-from transts_jax.scores.blocks import padded_height, read_blocks, rows_per_block
-from transts_jax.scores.checks import Floats, NumberedClasses
-from transts_jax.scores.columns import in_class_order
-from transts_jax.scores.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
-from transts_jax.scores.layout import ClassAxis, lay_out
+from transts_jax.inputs.blocks import padded_height, read_blocks, rows_per_block
+from transts_jax.inputs.checks import Floats, NumberedClasses
+from transts_jax.inputs.columns import in_class_order
+from transts_jax.inputs.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
+from transts_jax.inputs.layout import ClassAxis, lay_out
 
 _LEAST_PADDED_ROWS = 16
 

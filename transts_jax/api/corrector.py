@@ -15,13 +15,13 @@ from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.fitting import fit
 from transts_jax.calibrators import METHODS
 from transts_jax.correction import frozen
-from transts_jax.scores import checks
-from transts_jax.scores.blocks import pad_block, padded_height, rows_per_block
-from transts_jax.scores.checks import Floats, Ints
-from transts_jax.scores.columns import column_titles
-from transts_jax.scores.conversion import TO_LOGITS, fill_zeros
-from transts_jax.scores.layout import ClassAxis
-from transts_jax.scores.votes import check_votes
+from transts_jax.inputs import checks
+from transts_jax.inputs.blocks import pad_block, padded_height, rows_per_block
+from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.columns import column_titles
+from transts_jax.inputs.conversion import TO_LOGITS, fill_zeros
+from transts_jax.inputs.layout import ClassAxis
+from transts_jax.inputs.votes import check_votes
 
 _LEAST_PADDED_ROWS = 16
 _LOWERS = "The correction lowers the agreement with the validation labels"

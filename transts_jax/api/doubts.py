@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transts_jax.core.problems import CalibrationWarning
-from transts_jax.core.threads import one_blas_thread
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import Kind, Rows
+from transts_jax.core.runtime import one_blas_thread
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import Kind, Rows
 
 # 80% symmetric noise over 10 classes has 0.11. Below this, labels barely tell some classes apart.
 _SMALLEST_SINGULAR_VALUE = 0.02

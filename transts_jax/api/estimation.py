@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from transts_jax.api import doubts
 from transts_jax.api.options import check_option, split_options
-from transts_jax.scores.checks import Floats, check_embeddings
-from transts_jax.scores.columns import with_class_names
-from transts_jax.scores.conversion import TO_LOGITS, Rows, check_rows, pick_kind
-from transts_jax.scores.layout import ClassAxis, lay_out
+from transts_jax.inputs.checks import Floats, check_embeddings
+from transts_jax.inputs.columns import with_class_names
+from transts_jax.inputs.conversion import TO_LOGITS, Rows, check_rows, pick_kind
+from transts_jax.inputs.layout import ClassAxis, lay_out
 from transts_jax.transition import ESTIMATORS, Estimator
 
 

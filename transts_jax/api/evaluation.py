@@ -15,11 +15,11 @@ from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_o
 from transts_jax.api.options import check_option
 from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
 from transts_jax.core.problems import CalibrationWarning
+from transts_jax.inputs.checks import Floats, as_array, as_floats
+from transts_jax.inputs.columns import in_class_order, matrix_in_class_order, with_class_names
+from transts_jax.inputs.layout import ClassAxis, Layout, lay_out
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
-from transts_jax.scores.checks import Floats, as_array, as_floats
-from transts_jax.scores.columns import in_class_order, matrix_in_class_order, with_class_names
-from transts_jax.scores.layout import ClassAxis, Layout, lay_out
 
 _RESAMPLES_UNDER_NOISE = 400
 

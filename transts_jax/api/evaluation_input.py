@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.metrics.predictions import Predictions
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import check_rows
+from transts_jax.metrics.sums import Predictions
 from transts_jax.metrics.table import METRICS
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import check_rows
 
 # A block that has been searched is still in cache when its rows are summed.
 _BLOCK_BYTES = 2**19

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.true_classes import true_class_blocks
-from transts_jax.scores.blocks import rows_per_block
-from transts_jax.scores.checks import Floats, Ints
-from transts_jax.scores.votes import Crowd
+from transts_jax.inputs.blocks import rows_per_block
+from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.votes import Crowd
 
 _NUM_PAIRS, _NUM_SUSPECTS = 5, 20
 # Below these, a finding is not worth a sentence.

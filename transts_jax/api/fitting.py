@@ -18,7 +18,7 @@ from transts_jax.api.storage import to_plain
 from transts_jax.api.whole import WholeScores
 from transts_jax.calibrators import METHODS
 from transts_jax.calibrators.auto import AUTO
-from transts_jax.scores.checks import (
+from transts_jax.inputs.checks import (
     Floats,
     NumberedClasses,
     as_score_table,
@@ -26,14 +26,14 @@ from transts_jax.scores.checks import (
     check_num_rows,
     check_transition,
 )
-from transts_jax.scores.columns import in_class_order, matrix_in_class_order, with_class_names
-from transts_jax.scores.conversion import (
+from transts_jax.inputs.columns import in_class_order, matrix_in_class_order, with_class_names
+from transts_jax.inputs.conversion import (
     Kind,
     Rows,
     check_rows,
     pick_kind,
 )
-from transts_jax.scores.layout import ClassAxis, lay_out
+from transts_jax.inputs.layout import ClassAxis, lay_out
 from transts_jax.transition import ESTIMATORS
 
 

@@ -11,9 +11,9 @@ from transts_jax.api.corrector import Corrector
 from transts_jax.api.evaluation_input import Batch
 from transts_jax.api.fitting import fit
 from transts_jax.core.problems import quietly
-from transts_jax.core.threads import one_blas_thread
+from transts_jax.core.runtime import one_blas_thread
+from transts_jax.inputs.checks import Floats, as_floats, check_transition
 from transts_jax.scores import Scores
-from transts_jax.scores.checks import Floats, as_floats, check_transition
 
 # Correcting for the noise multiplies the sampling error by about the largest entry of the inverse.
 _LARGEST_MULTIPLIER = 300

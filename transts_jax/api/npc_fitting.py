@@ -12,10 +12,10 @@ from transts_jax.api import doubts, storage
 from transts_jax.api.corrector import Corrector
 from transts_jax.api.options import check_option
 from transts_jax.correction import PRIORS, frozen, model
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.columns import column_titles, with_class_names
-from transts_jax.scores.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.columns import column_titles, with_class_names
+from transts_jax.inputs.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
 
 _LEAST_ROWS_PER_CLASS = 20
 _MOST_CHANGED, _MOST_OVERRULED = 0.5, 0.25
@@ -50,7 +50,7 @@ def fit_npc(
     Warns:
         CalibrationWarning: When there is a reason to doubt the fit.
     """
-    PRIORS[prior]
+    PRIORS.check(prior)
     kind, values = pick_kind(logits, probs)
     values, class_names = with_class_names(values, kind, class_names)
     checked = TO_LOGITS[kind](values, kind)

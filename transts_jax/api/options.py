@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from transts_jax.scores.checks import as_floats
+from transts_jax.inputs.checks import as_floats
 
 _NOT_OPTIONS = {"weights"}
 _RANGES = {

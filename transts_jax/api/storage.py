@@ -10,7 +10,7 @@ import numpy as np
 
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.scores.checks import check_class_names
+from transts_jax.inputs.checks import check_class_names
 
 FORMAT_VERSION = 1
 _FIELDS = ("method", "num_classes", "class_names", "kind", "params", "diagnostics")

@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.options import check_option
 from transts_jax.api.storage import CORRECTORS
-from transts_jax.auto import labelling
-from transts_jax.scores.blocks import pad_block, padded_height, rows_per_block
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.columns import in_class_order
-from transts_jax.scores.conversion import pick_kind
-from transts_jax.scores.layout import ClassAxis, Layout, lay_out
-from transts_jax.scores.votes import Crowd, check_optional_labels, check_votes
+from transts_jax.calibrators.auto import labelling
+from transts_jax.inputs.blocks import pad_block, padded_height, rows_per_block
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.columns import in_class_order
+from transts_jax.inputs.conversion import pick_kind
+from transts_jax.inputs.layout import ClassAxis, Layout, lay_out
+from transts_jax.inputs.votes import Crowd, check_optional_labels, check_votes
 
 _LEAST_PADDED_ROWS = 512
 

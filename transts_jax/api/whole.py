@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from transts_jax.api.estimation import run_estimator
 from transts_jax.calibrators import Fitted, Method
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import (
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import (
     TO_LOGITS,
     TO_PROBS,
     Kind,

@@ -4,14 +4,11 @@ from transts_jax.calibrators.affine import DIRICHLET, MATRIX, VECTOR
 from transts_jax.calibrators.auto import AUTO
 from transts_jax.calibrators.bbq import BBQ
 from transts_jax.calibrators.classwise import CTS
+from transts_jax.calibrators.curves import HISTOGRAM, ISOTONIC, SPLINE
 from transts_jax.calibrators.ensemble import ETS
-from transts_jax.calibrators.histogram import HISTOGRAM
-from transts_jax.calibrators.isotonic import ISOTONIC
 from transts_jax.calibrators.method import Fitted, Method, Params
-from transts_jax.calibrators.objectives import CPCS, NTS, TVA
+from transts_jax.calibrators.objectives import CPCS, NTS, SCTL, TVA
 from transts_jax.calibrators.parameterised import PTS
-from transts_jax.calibrators.sctl import SCTL
-from transts_jax.calibrators.spline import SPLINE
 from transts_jax.calibrators.temperature import TEMPERATURE, TRANSTS
 from transts_jax.core.names import NameTable
 

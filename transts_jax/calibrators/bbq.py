@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 from scipy.special import betaln, softmax
 
-from transts_jax.calibrators.binary import Problem, Vector, apply_curves, fit_on_host, pool_ties
+from transts_jax.calibrators.curves import Problem, Vector, apply_curves, fit_on_host, pool_ties
 from transts_jax.calibrators.method import Fitted, Method, Params
 from transts_jax.core.binning import bins_between
 

@@ -9,9 +9,8 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.calibrators.method import Fitted, Method, Params
-from transts_jax.core.likelihood import LabelledRows, label_rows, mean_nll
-from transts_jax.core.likelihood_probe import nll_probe
-from transts_jax.core.sharding import AxisName, on_any_mesh
+from transts_jax.core.likelihood import LabelledRows, label_rows, mean_nll, nll_probe
+from transts_jax.core.rows import AxisName, on_any_mesh
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.core.temperature_search import (
     PAPER_BOUNDS,

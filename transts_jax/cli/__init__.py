@@ -12,7 +12,7 @@ from transts_jax.core.problems import exit_on_user_error
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    from transts_jax.core.compilation import use_persistent_cache
+    from transts_jax.core.runtime import use_persistent_cache
     from transts_jax.experiments.example import run_demo
 
     use_persistent_cache()

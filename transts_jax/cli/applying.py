@@ -5,8 +5,8 @@ import argparse
 from transts_jax.api import load
 from transts_jax.cli.inputs import layout_of
 from transts_jax.cli.output import check_output, print_json, with_flags
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.progress import say
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.tables import apply_to_table
 from transts_jax.tables.names import listed
 

@@ -8,8 +8,8 @@ from transts_jax import report
 from transts_jax.cli.evaluating import about_correction
 from transts_jax.cli.inputs import noise_options, read_labelled
 from transts_jax.cli.output import check_output, print_json, with_flags
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.progress import say
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.report.verdict import verdict
 
 

@@ -12,9 +12,9 @@ from transts_jax.api import storage
 from transts_jax.api.npc_fitting import check_strength
 from transts_jax.cli.inputs import LabelledScores, layout_of, noise_options
 from transts_jax.cli.output import check_output, print_json, with_flags
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.tables import read_labelled_table
 from transts_jax.tables.calibrator_columns import RECORD
 from transts_jax.tables.training_rows import TrainingRows, read_training_rows

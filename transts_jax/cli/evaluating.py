@@ -6,8 +6,8 @@ from typing import Any
 from transts_jax import api
 from transts_jax.cli.inputs import noise_options, read_labelled
 from transts_jax.cli.output import print_json, with_flags
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.progress import say
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.report import table as cells
 from transts_jax.report.labels import Labelled, check_labelled
 from transts_jax.report.verdict import correction_caveat, print_words

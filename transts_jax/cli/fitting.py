@@ -11,9 +11,9 @@ from transts_jax.api.options import options_of
 from transts_jax.calibrators import METHODS
 from transts_jax.cli.inputs import LabelledScores, noise_options, read_labelled
 from transts_jax.cli.output import check_output, print_json, with_flags
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.noise import matrices
 from transts_jax.tables.calibrator_columns import RECORD
 from transts_jax.tables.names import listed

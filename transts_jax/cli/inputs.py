@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from transts_jax.api import Calibrator
+from transts_jax.inputs.checks import check_transition
 from transts_jax.noise.matrix_file import load_named_matrix
-from transts_jax.scores.checks import check_transition
 from transts_jax.tables import LabelledScores, Layout, read_labelled_table
 from transts_jax.tables.names import NameIndex, as_integer, listed
 from transts_jax.transition import ESTIMATORS

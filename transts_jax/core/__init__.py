@@ -1,1 +1,1 @@
-"""Foundations: the likelihood, solvers, binning, name tables and safe writing."""
+"""Foundations: the likelihood, solvers, binning, tables of names, files and messages."""

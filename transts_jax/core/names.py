@@ -1,9 +1,20 @@
-"""Tables from a name to a method, model or data set."""
+"""Tables from a name to a method, model or data set, and the user's files that add to them."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+import importlib.util
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Generic, TypeVar
 
 Entry = TypeVar("Entry")
+
+
+def check_choice(what: str, name: object, choices: Iterable[str]) -> None:
+    """Raises, with a list of the choices, unless the name is one of them."""
+    known = list(choices)
+    if not isinstance(name, str) or name not in known:
+        raise ValueError(f"Unknown {what} {name!r}. Choose from: {', '.join(known)}.")
 
 
 class NameTable(Generic[Entry]):
@@ -15,9 +26,15 @@ class NameTable(Generic[Entry]):
         self._built_in = frozenset(entries)
 
     def __getitem__(self, name: str) -> Entry:
-        if not isinstance(name, str) or name not in self._entries:
-            raise ValueError(f"Unknown {self._what} {name!r}. Choose from: {', '.join(self)}.")
+        self.check(name)
         return self._entries[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._entries
+
+    def check(self, name: object) -> None:
+        """Raises, with a list of the choices, unless the name is in the table."""
+        check_choice(self._what, name, self)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)
@@ -33,3 +50,22 @@ class NameTable(Generic[Entry]):
         if self.is_built_in(name):
             raise ValueError(f"The {self._what} {name!r} is built in. Choose another name.")
         self._entries[name] = entry
+
+
+def import_file(file: str | Path) -> None:
+    """Imports a user's Python file, once, so that what it registers can be chosen by name."""
+    path = Path(file).expanduser().resolve()
+    name = f"_transts_import_{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not (path.is_file() and spec and spec.loader):
+        raise FileNotFoundError(f"--import takes a Python file, and {file} is not one.")
+    if name in sys.modules:
+        return
+    # As for a script, the files beside it can be imported. They come last, and so hide nothing.
+    sys.path.append(str(path.parent))
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.inputs.checks import Floats, Ints
 
 
 def _rows_summing_to_one(counts: Floats) -> Floats:

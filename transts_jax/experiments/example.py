@@ -10,8 +10,8 @@ from transts_jax.core.progress import say
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.run import calibrate
 from transts_jax.experiments.workdir import Workdir
+from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.scores import Scores, load_scores
-from transts_jax.scores.checks import Floats, Ints
 
 TITLE = "Fashion-MNIST with 40% symmetric label noise"
 WORKDIR = Path("runs/demo")

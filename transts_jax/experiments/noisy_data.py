@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from numpy.typing import NDArray
 
 from transts_jax.data import DATASETS, Dataset, Source, Split, fingerprint
+from transts_jax.inputs.checks import check_transition
 from transts_jax.noise import corrupt, load_matrix, realised_transition
-from transts_jax.scores.checks import check_transition
 
 # With no hold-out, this many training rows stand in for the validation split.
 _WATCHED_ROWS = 1000

@@ -12,8 +12,8 @@ from ml_collections import ConfigDict
 from numpy.typing import NDArray
 
 from transts_jax.core.files import replace_atomically
+from transts_jax.inputs.checks import Floats
 from transts_jax.scores import Scores, load_scores
-from transts_jax.scores.checks import Floats
 
 _SETTINGS = ("prior", "strength", "epochs", "batch_size", "learning_rate", "schedule")
 _DETAILS = ("test_probs", "predicted_and_true", "row_names", "pictured_rows", "pictures")

@@ -16,11 +16,11 @@ from transts_jax.api.npc_fitting import check_strength, corrector_from_votes
 from transts_jax.core.problems import quietly
 from transts_jax.correction import PRIORS, Prior, frozen, model
 from transts_jax.experiments.npc_folder import FineTuned
+from transts_jax.inputs.checks import Floats
 from transts_jax.report import Comparison, Result
 from transts_jax.report.corrections import Corrections, analyse
 from transts_jax.report.judge import Entry, Judge, embeddings_for
 from transts_jax.scores import Scores
-from transts_jax.scores.checks import Floats
 
 _FROZEN_FORMS = ("npc_frozen", "npc_logits")
 NPC_ROWS = (

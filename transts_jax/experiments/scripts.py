@@ -8,8 +8,8 @@ from pathlib import Path
 from absl import app, flags, logging
 from ml_collections import config_flags
 
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import exit_on_user_error
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import check_field, config_name, flatten, load_config

@@ -40,7 +40,7 @@ def configs_to_stack(config: ConfigDict) -> dict[tuple[str, float, int], ConfigD
     values = own | {"seed": [config.seed]} | axes
     configs = {}
     for kind, rate, seed in itertools.product(*(values[axis] for axis in NOISE_AXES)):
-        NOISE_KINDS[kind]
+        NOISE_KINDS.check(kind)
         derived = copy.deepcopy(config)
         derived.noise.kind, derived.seed = kind, seed
         derived.noise.rate = 0.0 if kind == "none" else rate

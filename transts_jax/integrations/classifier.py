@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from transts_jax import api
 from transts_jax.calibrators import METHODS
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import Kind
+from transts_jax.inputs.votes import check_optional_labels
 from transts_jax.integrations import held_out
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import Kind
-from transts_jax.scores.votes import check_optional_labels
 
 _NUM_FOLDS = 5
 # Repeating rows beyond this would cost much memory, and add nothing to so large a sample.
@@ -92,7 +92,7 @@ class NoisyCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 elsewhere.
             **fit_params: For the classifier's `fit`.
         """
-        METHODS[self.method]
+        METHODS.check(self.method)
         y = _check_targets(y)
         X, y = indexable(X, y)
         weights = _check_sample_weight(sample_weight, len(y))

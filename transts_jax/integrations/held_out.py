@@ -14,8 +14,8 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from transts_jax.scores.checks import Floats, Ints
-from transts_jax.scores.conversion import Kind
+from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.conversion import Kind
 
 _OF_AN_UNSEEN_CLASS = {"probs": 0.0, "logits": -np.inf}
 

@@ -21,7 +21,7 @@ def export_onnx(calibrator: Calibrator, path: PathLike, *, binary_score: bool = 
         binary_score: For two classes: take class 1's score alone, with shape (batch, 1).
     """
     # These need the extra, which listing the package's names must not.
-    from transts_jax.integrations import onnx_graph, onnx_maps
+    from transts_jax.integrations import onnx_maps
 
     if not isinstance(calibrator, Calibrator):
         raise TypeError(
@@ -36,7 +36,7 @@ def export_onnx(calibrator: Calibrator, path: PathLike, *, binary_score: bool = 
     if binary_score and num_classes != 2:
         raise ValueError(f"binary_score needs 2 classes, but the calibrator has {num_classes}.")
 
-    graph = onnx_graph.Graph(calibrator.kind, 1 if binary_score else num_classes)
+    graph = onnx_maps.Graph(calibrator.kind, 1 if binary_score else num_classes)
     zero_gap = float(calibrator.params["zero_gap"]) if "zero_gap" in calibrator.params else None
     logits = onnx_maps.to_logits(graph.input, calibrator.kind, binary_score, zero_gap)
     probs = onnx_maps.MAPS[method.apply](calibrator.params, logits, num_classes)

@@ -4,14 +4,19 @@ Weights are relative, and a row of weight 0 counts as absent. `correct` may be a
 whose mean is the chance of being right.
 """
 
-from transts_jax.metrics.binned import Reliability, adaptive_ece, ece, mce, reliability
+from transts_jax.metrics.binned import (
+    Reliability,
+    adaptive_ece,
+    debiased_ece,
+    debiased_rms_error,
+    ece,
+    mce,
+    reliability,
+)
 from transts_jax.metrics.classwise import classwise_ece
-from transts_jax.metrics.cumulative import ks
-from transts_jax.metrics.debiased import debiased_ece, debiased_rms_error
-from transts_jax.metrics.predictions import top_label
-from transts_jax.metrics.smooth import smooth_ece
 from transts_jax.metrics.summary import batch_sums, summarise, summarise_sums
-from transts_jax.metrics.sums import Sums
+from transts_jax.metrics.sums import Sums, top_label
+from transts_jax.metrics.unbinned import ks, smooth_ece
 
 __all__ = [
     "Reliability",

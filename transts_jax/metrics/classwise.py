@@ -6,8 +6,7 @@ from jaxtyping import Array, Float, Int
 
 from transts_jax.core.binning import NUM_BINS, equal_width_bins
 from transts_jax.core.rows import blank_masked
-from transts_jax.metrics.predictions import label_targets
-from transts_jax.metrics.sums import Rows, Sums, mean_gap, relative
+from transts_jax.metrics.sums import Rows, Sums, label_targets, mean_gap, relative
 
 # Few enough to stay in cache while every bin is visited, and to add up without losing digits.
 _BLOCK_ROWS = 512

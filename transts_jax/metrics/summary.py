@@ -1,4 +1,4 @@
-"""All the metrics of a set of predictions at once, or from the sums of its batches."""
+"""All the metrics of a set of predictions at once, with intervals, or from sums of batches."""
 
 import functools
 from collections import OrderedDict
@@ -6,15 +6,85 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.core.binning import NUM_BINS
 from transts_jax.core.rows import row_weights
-from transts_jax.metrics.bootstrap import intervals
-from transts_jax.metrics.predictions import Predictions, predictions_of
-from transts_jax.metrics.sums import Rows, Sums, relative
-from transts_jax.metrics.table import METRICS, choose_metrics, tally
-from transts_jax.metrics.tallies import Tallies
+from transts_jax.metrics.sums import Predictions, Rows, Sums, mean, predictions_of, relative
+from transts_jax.metrics.table import METRICS, Tallies, choose_metrics, tally
+
+# How many numbers one array of a batch of resamples may hold: 128 MB of float32.
+_BATCH_NUMBERS = 2**25
+
+
+def _even_batches(num_resamples: int, numbers_each: int) -> tuple[int, int]:
+    """Returns the number and size of batches. A smaller last batch would compile twice."""
+    num_batches = -(-num_resamples // max(_BATCH_NUMBERS // numbers_each, 1))
+    return num_batches, -(-num_resamples // num_batches)
+
+
+def _mean_interval(resampled: Array, tails: Array) -> tuple[Array, Array]:
+    low, high = jnp.quantile(resampled, tails)
+    return low, high
+
+
+def _error_interval(
+    value: Array, resampled: Array, noise: Array, tails: Array
+) -> tuple[Array, Array]:
+    """An error is a norm, so noise inflates it, and inflates each resample once more."""
+    lower, upper = jnp.quantile(resampled, tails)
+    reflected = 2 * value - upper
+    # Near calibration resamples understate the bias. There error and noise add roughly in
+    # quadrature, and an error that noise alone could explain has a lower bound of 0.
+    beyond_noise = jnp.square(value) - jnp.square(jnp.quantile(noise, tails[1]))
+    low = jnp.minimum(reflected, jnp.sqrt(jnp.maximum(beyond_noise, 0)))
+    # The bias is not taken off the upper end, where too large a correction would mislead.
+    return jnp.maximum(low, 0), value + (upper - lower) / 2
+
+
+def intervals(
+    key: Array,
+    tallies: Tallies,
+    weights: Rows,
+    sums: Mapping[str, Sums],
+    *,
+    num_bins: int,
+    num_resamples: int,
+    level: ArrayLike,
+) -> dict[str, tuple[Array, Array]]:
+    """Returns the two ends of an interval for each metric in `sums`.
+
+    A resample multiplies each weight by an exponential draw (Rubin's Bayesian bootstrap). Unlike
+    drawing rows, this empties no bin and keeps the rows in their sorted order.
+    """
+
+    def resample(index: Array) -> dict[str, Array]:
+        draws = jax.random.exponential(jax.random.fold_in(key, index), weights.shape, jnp.float32)
+        drawn = weights * draws
+        values = {}
+        for name, new in tally(tallies, drawn * (weights.sum() / drawn.sum()), sums).items():
+            # The change in the sums is what a perfectly calibrated model's sums would look like.
+            noise = Sums(new.total - sums[name].total, sums[name].mass)
+            both = jax.tree.map(lambda *pair: jnp.stack(pair), new, noise)
+            values[name] = jax.vmap(METRICS[name].finish)(both)
+        return values
+
+    numbers_each = 2 * len(weights) * num_bins + 4 * sum(each.total.size for each in sums.values())
+    num_batches, size = _even_batches(num_resamples, numbers_each)
+    batches = lax.map(jax.vmap(resample), jnp.arange(num_batches * size).reshape(-1, size))
+
+    tails = 0.5 + jnp.array([-0.5, 0.5], jnp.float32) * level
+    ends = {}
+    for name in sums:
+        finish = METRICS[name].finish
+        resampled, noise = batches[name].reshape(-1, 2)[:num_resamples].T
+        if finish is mean:
+            ends[name] = _mean_interval(resampled, tails)
+        else:
+            ends[name] = _error_interval(finish(sums[name]), resampled, noise, tails)
+    return ends
+
 
 # Results are OrderedDicts throughout, because jit would sort the keys of a plain dict.
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.core.encoding import text_encoding
 from transts_jax.core.files import PathLike
+from transts_jax.inputs.text_files import text_encoding
 
 Rows = list[list[Any]]
 NamedRows = tuple[Rows, list[str] | None]

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transts_jax.api import Calibrator
+from transts_jax.inputs.checks import Floats
 from transts_jax.report.accuracy_curves import Curves
 from transts_jax.report.corrections import Corrections
-from transts_jax.scores.checks import Floats
 
 UNCALIBRATED = "uncalibrated"
 

@@ -13,9 +13,9 @@ from scipy.special import softmax
 
 from transts_jax import correction
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.core.spreadsheets import guard_formula
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.text_files import guard_formula
 from transts_jax.scores import Scores
-from transts_jax.scores.checks import Floats
 
 NUM_SUSPECTS_SHOWN = 24
 CHANGE_HEADINGS = ("Rows", "Still wrong", "Fixed", "Broken", "Still right")

@@ -12,10 +12,10 @@ from transts_jax import api
 from transts_jax.api.options import check_option
 from transts_jax.calibrators import METHODS
 from transts_jax.core.names import NameTable
+from transts_jax.inputs.conversion import pick_kind
 from transts_jax.report.comparison import Comparison, Result
 from transts_jax.report.judge import Entry
 from transts_jax.report.labels import Labelled, check_labelled
-from transts_jax.scores.conversion import pick_kind
 
 _SUFFIX = "+noise"
 _FOR_NOISY_LABELS = ("auto", "transts", "temperature", "temperature+noise", "vector+noise")

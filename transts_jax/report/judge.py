@@ -14,10 +14,10 @@ from transts_jax.api.evaluation_input import check_top_batch
 from transts_jax.api.noisy_evaluation import corrected, doubts_about, inverse, matrices_of
 from transts_jax.core.problems import quietly
 from transts_jax.core.progress import progress_bar
+from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.conversion import TO_PROBS, Kind
 from transts_jax.report.accuracy_curves import Curves, curves_of
 from transts_jax.report.comparison import UNCALIBRATED, Result
-from transts_jax.scores.checks import Floats, Ints
-from transts_jax.scores.conversion import TO_PROBS, Kind
 from transts_jax.sweeps import default_percentiles
 
 _NUM_RESAMPLES = 200

@@ -8,10 +8,10 @@ import numpy as np
 from transts_jax import api
 from transts_jax.api.auto_fitting import check_evidence
 from transts_jax.core.problems import quietly
+from transts_jax.inputs.checks import Floats, Ints, as_score_table
+from transts_jax.inputs.conversion import Kind
+from transts_jax.inputs.votes import Crowd
 from transts_jax.report.judge import Judge
-from transts_jax.scores.checks import Floats, Ints, as_score_table
-from transts_jax.scores.conversion import Kind
-from transts_jax.scores.votes import Crowd
 
 
 class Labelled(NamedTuple):

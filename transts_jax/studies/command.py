@@ -14,7 +14,6 @@ from typing import Any
 import jax
 
 from transts_jax.core.files import replace_atomically, write_text
-from transts_jax.core.names import NameTable
 from transts_jax.core.problems import exit_on_user_error, needs_extra
 from transts_jax.experiments.config_files import config_name
 from transts_jax.experiments.training_fields import digest
@@ -113,7 +112,7 @@ def _data_dirs(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
     with needs_extra("train", "A study"):
         from transts_jax.data import DATASETS
     for name, folder in pairs:
-        NameTable("data set", dict.fromkeys(DATASETS))[name]
+        DATASETS.check(name)
         if not Path(folder).expanduser().exists():
             raise FileNotFoundError(f"--data gives {folder} for {name}, and it does not exist.")
     return {name: str(Path(folder).expanduser().resolve()) for name, folder in pairs}

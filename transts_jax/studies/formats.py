@@ -4,7 +4,7 @@ import csv
 import io
 import re
 
-from transts_jax.core.spreadsheets import guard_formula
+from transts_jax.inputs.text_files import guard_formula
 from transts_jax.report.table import scale
 from transts_jax.studies.axes import labels_of
 from transts_jax.studies.summary import Filled

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from transts_jax.core.compilation import use_persistent_cache
 from transts_jax.core.problems import exit_on_user_error
+from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.experiments import default_config, run
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.report import UNCALIBRATED

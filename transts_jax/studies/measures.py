@@ -7,10 +7,10 @@ from scipy.special import entr
 
 from transts_jax import api
 from transts_jax.core.problems import quietly
+from transts_jax.inputs.conversion import TO_PROBS
 from transts_jax.metrics.table import METRICS
 from transts_jax.report import Result
 from transts_jax.scores import Scores
-from transts_jax.scores.conversion import TO_PROBS
 
 MEASURES = (
     *METRICS,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from transts_jax.core.names import NameTable
+from transts_jax.core.names import NameTable, check_choice
 from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import auxiliary, default_config
 from transts_jax.experiments.config_files import check_field
@@ -34,7 +34,6 @@ _SET_BY_THE_STUDY = {
     "calibrate.methods": "Give each cell a calibrator.",
     "calibrate.transition": "Give a cell the calibrator METHOD+ESTIMATOR.",
 }
-_METRICS = NameTable("metric", dict.fromkeys(MEASURES))
 
 
 class Run(NamedTuple):
@@ -92,7 +91,7 @@ class Planner:
         for choice in column + row:
             fields |= choice.settings
         base, calibrator, metric, val_rows, options = (fields.pop(*x) for x in _NOT_FIELDS.items())
-        _METRICS[metric]
+        check_choice("metric", metric, MEASURES)
         for field, remedy in _SET_BY_THE_STUDY.items():
             if field in fields or field in self.overrides:
                 raise ValueError(f"A study sets {field} itself. {remedy}")

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from ml_collections import ConfigDict
 
-from transts_jax.core.names import NameTable
+from transts_jax.core.names import check_choice
 from transts_jax.experiments.config_files import load_config
 from transts_jax.studies.axes import Axis, Settings
 from transts_jax.studies.published import Published
@@ -48,7 +48,7 @@ class Table:
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"In {self.name}, the axis name {twice[0]!r} is already taken.")
         if self.draw is not None:
-            NameTable("drawing", dict.fromkeys(get_args(Drawing)))[self.draw]
+            check_choice("drawing", self.draw, get_args(Drawing))
 
 
 @dataclasses.dataclass(frozen=True)

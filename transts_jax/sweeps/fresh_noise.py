@@ -9,9 +9,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from transts_jax.core.names import NameTable
+from transts_jax.core.names import check_choice
+from transts_jax.inputs.checks import check_labels
 from transts_jax.noise import NOISE_KINDS, draw_labels, matrices
-from transts_jax.scores.checks import check_labels
 
 _INSTANCE_DEPENDENT = ("instance_dependent", "sridn")
 _NEEDS = {
@@ -84,7 +84,7 @@ def check_fresh_kind(kind: str) -> None:
             "matrix to plant, and scores hold no inputs. Train under it and stack the runs."
         )
     choices = [name for name in NOISE_KINDS if name not in (*_INSTANCE_DEPENDENT, "matrix")]
-    NameTable("noise_kind for fresh corruption", dict.fromkeys(choices))[kind]
+    check_choice("noise_kind for fresh corruption", kind, choices)
 
 
 def kind_indices(kinds: Sequence[str], num_classes: int, classes: Classes) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.core.spreadsheets import guard_formula
+from transts_jax.inputs.text_files import guard_formula
 from transts_jax.sweeps.axes import AXES
 
 PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"

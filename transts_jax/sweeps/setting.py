@@ -8,8 +8,8 @@ from jaxtyping import Array, ArrayLike
 from transts_jax.calibrators.temperature import fit_temperature
 from transts_jax.core.binning import NUM_BINS
 from transts_jax.core.softmax import apply_temperature, top_class
-from transts_jax.metrics.predictions import predictions_of
 from transts_jax.metrics.summary import summarise_predictions
+from transts_jax.metrics.sums import predictions_of
 from transts_jax.sweeps.stack import Rows
 
 STATUS = ("converged", "at_bound", "num_steps")

@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Int
 
 from transts_jax.api.noisy_evaluation import noise_of_test_labels
 from transts_jax.core.targets import unmixing
+from transts_jax.inputs.conversion import choose_zero_gap, fill_zeros
 from transts_jax.scores import Scores
-from transts_jax.scores.conversion import choose_zero_gap, fill_zeros
 
 
 class Rows(NamedTuple):

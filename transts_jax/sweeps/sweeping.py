@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax.api.options import check_option
-from transts_jax.core.names import NameTable
+from transts_jax.core.names import check_choice
 from transts_jax.core.temperature_search import PAPER_BOUNDS
 from transts_jax.metrics.table import choose_metrics
 from transts_jax.scores import Scores
@@ -92,7 +92,7 @@ def sweep(
         )
     check_estimator(transition, axes)
     num_classes = runs[0].num_classes
-    NameTable("solver", dict.fromkeys(("newton", "grid")))[solver]
+    check_choice("solver", solver, ("newton", "grid"))
     names = check_metrics(metrics, num_classes)
     plan = Plan(solver, check_option("bounds", bounds, num_classes), names, 1, 1)
     budget = check_memory_budget(memory_budget)

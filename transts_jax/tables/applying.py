@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from transts_jax.api import Calibrator
 from transts_jax.core.files import replace_atomically
-from transts_jax.core.spreadsheets import guard_formula
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import Kind
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import Kind
+from transts_jax.inputs.text_files import guard_formula
 from transts_jax.tables import limits, probabilities
 from transts_jax.tables.calibrator_columns import match_calibrator, recorded
 from transts_jax.tables.embeddings import embeddings_for, read_embeddings

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from transts_jax.scores.file import FORMAT_VERSION
+from transts_jax.scores import FORMAT_VERSION
 from transts_jax.tables import limits
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import as_integer, listed

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from transts_jax.api import Calibrator
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 from transts_jax.tables.families import splits
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.matching import Matcher

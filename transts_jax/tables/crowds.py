@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats, Ints, first_bad_row
-from transts_jax.scores.votes import MISSING
+from transts_jax.inputs.checks import Floats, Ints, first_bad_row
+from transts_jax.inputs.votes import MISSING
 from transts_jax.tables import limits
 from transts_jax.tables.labels import Labels
 

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from transts_jax.core.encoding import WINDOWS, text_encoding
-from transts_jax.core.spreadsheets import is_number
+from transts_jax.inputs.text_files import WINDOWS, is_number, text_encoding
 from transts_jax.tables import limits
 from transts_jax.tables.cells import is_filled
 from transts_jax.tables.header import ROWS_TO_LOOK_AT, find_header

@@ -3,7 +3,7 @@
 import numpy as np
 
 from transts_jax.api import Calibrator
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 from transts_jax.tables.calibrator_columns import recorded
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import NameIndex, listed, select_columns, words

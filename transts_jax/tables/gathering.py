@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 from transts_jax.tables import limits
 from transts_jax.tables.cells import as_lists, as_numbers, as_text, is_list
 from transts_jax.tables.embeddings import read_embeddings

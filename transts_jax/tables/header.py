@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from transts_jax.core.spreadsheets import is_number
+from transts_jax.inputs.text_files import is_number
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import as_integer, fold
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from transts_jax.api import Calibrator
-from transts_jax.scores.checks import Floats, Ints, first_bad_row
-from transts_jax.scores.conversion import Kind
-from transts_jax.scores.votes import MISSING
+from transts_jax.inputs.checks import Floats, Ints, first_bad_row
+from transts_jax.inputs.conversion import Kind
+from transts_jax.inputs.votes import MISSING
 from transts_jax.tables import limits, probabilities
 from transts_jax.tables.calibrator_columns import Matched, match_calibrator, recorded
 from transts_jax.tables.crowds import Examples

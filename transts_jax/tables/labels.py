@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats, Ints, first_bad_row
-from transts_jax.scores.votes import MISSING
+from transts_jax.inputs.checks import Floats, Ints, first_bad_row
+from transts_jax.inputs.votes import MISSING
 from transts_jax.tables.families import splits
 from transts_jax.tables.layout import Layout
 from transts_jax.tables.names import NameIndex, as_integer, fold, listed

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 from transts_jax.tables.families import Family, find_families, looks_like_id, says_kind, says_scores
 from transts_jax.tables.names import NameIndex, as_integer, fold, listed
 from transts_jax.tables.probabilities import sum_to_one

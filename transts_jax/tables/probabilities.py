@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats, first_bad_row
+from transts_jax.inputs.checks import Floats, first_bad_row
 
 Where = Callable[[int], str]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats, first_bad_row
+from transts_jax.inputs.checks import Floats, first_bad_row
 from transts_jax.tables import limits
 from transts_jax.tables.cells import as_lists, as_numbers, as_python, as_text, is_filled
 from transts_jax.tables.families import says_kind, says_scores, splits

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from transts_jax.scores.checks import Floats
-from transts_jax.scores.conversion import Kind
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import Kind
 from transts_jax.tables import limits, probabilities
 from transts_jax.tables.calibrator_columns import is_flipped
 from transts_jax.tables.embeddings import find_embeddings, read_embeddings

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import openpyxl
 
-from transts_jax.core.spreadsheets import is_number
+from transts_jax.inputs.text_files import is_number
 from transts_jax.tables import limits
 from transts_jax.tables.cells import cell_text, common_type, python_type
 from transts_jax.tables.header import ROWS_TO_LOOK_AT, find_header

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from transts_jax.correction import model
+from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.models import Outputs
-from transts_jax.scores.checks import Floats, Ints
 from transts_jax.training.network import (
     Evaluated,
     Network,

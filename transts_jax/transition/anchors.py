@@ -8,8 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from transts_jax.core.likelihood import logit_gaps
-from transts_jax.core.rows import blank_masked, row_weights
-from transts_jax.core.sharding import AxisName, on_any_mesh
+from transts_jax.core.rows import AxisName, blank_masked, on_any_mesh, row_weights
 from transts_jax.core.softmax import top_class
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 

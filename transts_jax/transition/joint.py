@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import ArrayLike
 
-from transts_jax.auto import Votes, fit_jointly
+from transts_jax.calibrators.auto import Votes, fit_jointly
 from transts_jax.core.rows import row_weights
 from transts_jax.transition.anchors import count_predictions
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums

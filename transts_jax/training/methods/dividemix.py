@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array
 from scipy.special import log_softmax
 
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 from transts_jax.training.losses.classic import cross_entropy
 from transts_jax.training.losses.regularisers import entropy, prior_divergence
 from transts_jax.training.methods.two_networks import TwoNetworks

@@ -58,7 +58,7 @@ class Forward(Method):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        ESTIMATORS[self.estimator]
+        ESTIMATORS.check(self.estimator)
         if self.estimator == "hoc":
             raise ValueError("method.estimator must be one that reads logits, unlike 'hoc'.")
 

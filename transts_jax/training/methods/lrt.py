@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.training.losses.classic import cross_entropy
 from transts_jax.training.methods.history import empty_history, mean_prediction, record
 from transts_jax.training.methods.standard import OneNetwork

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array
 from scipy.special import softmax
 
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.training.losses.classic import cross_entropy
 from transts_jax.training.methods.forward import FixedState
 from transts_jax.training.methods.through_transition import ThroughTransition, importance

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 from scipy.special import softmax
 
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 from transts_jax.training.losses.base import Labels, Logits, PerRow
 from transts_jax.training.methods.standard import OneNetwork
 from transts_jax.training.trainer import EpochEnd

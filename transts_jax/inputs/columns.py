@@ -5,8 +5,8 @@ import numbers
 from collections.abc import Sequence
 from typing import Any
 
-from transts_jax.scores import checks
-from transts_jax.scores.foreign import is_pandas
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import is_pandas
 
 _PREFIXES = ("prob_", "probs_", "proba_", "p_", "logit_", "logits_", "score_")
 

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Floats
 
 # An axis, "none" or None. A narrower type would fail callers that pass `**{kind: scores}`.
 ClassAxis = Any

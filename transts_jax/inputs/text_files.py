@@ -1,7 +1,8 @@
-"""Which encoding a text file was saved in."""
+"""Text files of cells, as spreadsheets save them and read them back."""
 
 import codecs
 import json
+import re
 from pathlib import Path
 
 WINDOWS = "cp1252"
@@ -22,3 +23,16 @@ def text_encoding(path: Path) -> str:
         except UnicodeDecodeError:
             return WINDOWS
     return encoding
+
+
+_NUMBER = re.compile(r"\s*[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?\s*%?|inf)\s*", re.IGNORECASE)
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell spells a number."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def guard_formula(text: str) -> str:
+    """Puts an apostrophe before text that a spreadsheet would run."""
+    return f"'{text}" if re.match(r"[-=+@\t\r].", text) and not is_number(text) else text

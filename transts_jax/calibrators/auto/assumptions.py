@@ -10,7 +10,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from transts_jax.auto.confidence import LARGEST_GAP, Typical, is_class, margins, of_class
+from transts_jax.calibrators.auto.confidence import (
+    LARGEST_GAP,
+    Typical,
+    is_class,
+    margins,
+    of_class,
+)
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import weighted_mean
 from transts_jax.core.softmax import top_class

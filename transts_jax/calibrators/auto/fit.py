@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from transts_jax.auto.labelling import Votes
-from transts_jax.auto.posterior import Given, costs_and_slope, summarise
-from transts_jax.auto.problem import Problem, pose
-from transts_jax.core.threads import one_blas_thread
+from transts_jax.calibrators.auto.labelling import Votes
+from transts_jax.calibrators.auto.posterior import Given, Problem, costs_and_slope, pose, summarise
+from transts_jax.core.runtime import one_blas_thread
 
 _MAX_STEPS, _PROBE_STEPS = 300, 40
 # In nats: a descent ends on a step that gains less.

@@ -1,4 +1,7 @@
-"""The scores file: an `.npz` of held-out logits and labels, without pickles."""
+"""Scores: held-out logits with their labels, where training ends and calibration begins.
+
+Their file is an `.npz` without pickles.
+"""
 
 import dataclasses
 import zipfile
@@ -9,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from transts_jax.core.files import PathLike, replace_atomically
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Floats, Ints
 
 FORMAT_VERSION = 1
 _SPLITS = ("val", "test", "train")

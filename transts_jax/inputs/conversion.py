@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transts_jax.core.softmax import apply_temperature
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Floats, Ints
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Floats, Ints
 
 Kind = Literal["logits", "probs"]
 

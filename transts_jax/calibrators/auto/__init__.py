@@ -1,11 +1,13 @@
-"""`auto` as an entry of the table of methods. `transts_jax.auto` has the model."""
+"""`auto`: a confidence map and the label noise, fitted together."""
 
 from typing import Any
 
 import numpy as np
 from jaxtyping import Array
 
-from transts_jax.auto import Votes, calibrate, fit_jointly
+from transts_jax.calibrators.auto.confidence import calibrate
+from transts_jax.calibrators.auto.fit import fit_jointly
+from transts_jax.calibrators.auto.labelling import Votes
 from transts_jax.calibrators.method import Fitted, Method
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.scores.checks import Floats
+from transts_jax.inputs.checks import Floats
 
 # With its working copies, a block of this many scores stays in a CPU's cache.
 SCORES_PER_BLOCK = 2**19

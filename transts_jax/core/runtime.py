@@ -1,10 +1,14 @@
-"""Keeping compiled programs from one run of a script to the next."""
+"""Settings of the process that make JAX quicker: its cache of programs, and NumPy's threads."""
 
+import functools
 import os
+from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 # JAX's own threshold of a second would skip most of the calibrators.
 _SECONDS_WORTH_KEEPING = 0.05
@@ -27,3 +31,11 @@ def use_persistent_cache() -> None:
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _SECONDS_WORTH_KEEPING)
+
+
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS threads spin after their work, which halves the speed of the next JAX call."""
+    return _thread_pools().limit(limits=1, user_api="blas")

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from transts_jax.auto.confidence import is_class
+from transts_jax.calibrators.auto.confidence import is_class
 
 # No vote is impossible, so that one surprise cannot outweigh the rest of the data.
 _LEAST_CHANCE = 1e-7

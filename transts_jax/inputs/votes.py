@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.scores import checks
-from transts_jax.scores.checks import Ints
+from transts_jax.inputs import checks
+from transts_jax.inputs.checks import Ints
 
 MISSING = -1
 

@@ -21,8 +21,8 @@ from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.experiments import run
 from transts_jax.experiments.compare import compare_methods
 from transts_jax.experiments.config_files import load_config
-from transts_jax.training.curves import Curves
 from transts_jax.training.methods import TRAINERS
+from transts_jax.training.monitoring import Curves
 
 CONFIG = Path(__file__).parents[1] / "configs/fashion_mnist_trainers.py"
 NOISES = ("symmetric", "instance_dependent")

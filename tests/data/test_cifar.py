@@ -6,7 +6,7 @@ import pytest
 from tests.data import formats
 from tests.data.formats import COLOUR, LABELS, TRAIN, assert_holds, write_cifar
 from transts_jax.data import DATASETS, Source
-from transts_jax.data.pickles import unpickle_arrays
+from transts_jax.data.published import unpickle_arrays
 
 CLEAN = LABELS[TRAIN].astype(np.int64)
 KEYS = ("aggre_label", "random_label1", "random_label2", "random_label3", "worse_label")

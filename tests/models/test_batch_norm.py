@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from transts_jax.models.batch_norm import BatchNorm
+from transts_jax.models.layers import BatchNorm
 
 
 @pytest.mark.parametrize("train", [True, False])

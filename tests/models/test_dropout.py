@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from transts_jax.models.dropout import Dropout
+from transts_jax.models.layers import Dropout
 
 
 def dropped(x, seed=0, train=True):

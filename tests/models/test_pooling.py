@@ -2,7 +2,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from transts_jax.models.pooling import halve_by_max, halve_by_mean
+from transts_jax.models.layers import halve_by_max, halve_by_mean
 
 
 def test_pooling_matches_flax_on_odd_sides():

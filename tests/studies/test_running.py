@@ -44,7 +44,7 @@ def test_a_job_killed_on_the_cluster_is_resumed_by_the_same_command(tmp_path):
     study.write_text(
         "import os, pathlib, signal\n"
         "from tests.studies.tiny import get_config\n"
-        "from transts_jax.training.curves import Curves\n"
+        "from transts_jax.training.monitoring import Curves\n"
         f"mark, write = pathlib.Path({str(tmp_path / 'killed')!r}), Curves.write\n"
         "def dying(curves, records):\n"
         "    write(curves, records)\n"

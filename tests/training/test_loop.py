@@ -13,7 +13,7 @@ from tensorboardX.proto.event_pb2 import Event
 from tests.runs import checkpoint_arrays, checkpoint_steps, read_curves
 from transts_jax.data import DATASETS, Preprocessing, Source
 from transts_jax.models import MODELS
-from transts_jax.training import feed, forecast
+from transts_jax.training import devices, monitoring
 from transts_jax.training.loop import Loop
 from transts_jax.training.losses import LOSSES
 from transts_jax.training.methods.standard import Standard
@@ -78,7 +78,7 @@ def test_the_step_compiles_once(tmp_path, caplog):
 
 
 def test_streaming_trains_like_resident_data(undisturbed, tmp_path, monkeypatch):
-    monkeypatch.setattr(feed, "_MOST_BYTES_ON_DEVICE", 0)
+    monkeypatch.setattr(devices, "_MOST_BYTES_ON_DEVICE", 0)
     jax.tree.map(np.testing.assert_array_equal, train(tmp_path)[1].state, undisturbed[2].state)
 
 
@@ -137,9 +137,9 @@ def test_a_damaged_checkpoint_is_named(tmp_path):
 @pytest.mark.parametrize(("steps", "message"), [(86_400, "10 days.*:quick"), (100, "^$")])
 def test_a_long_run_on_a_cpu_is_forecast(monkeypatch, capsys, steps, message):
     clock = iter([1000, 1010, 1020])
-    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: next(clock)))
-    monkeypatch.setattr(forecast.jax, "default_backend", lambda: "cpu")
-    timer = forecast.Forecast(steps)
+    monkeypatch.setattr(monitoring, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(monitoring.jax, "default_backend", lambda: "cpu")
+    timer = monitoring.Forecast(steps)
     for _ in range(3):
         timer.count_step()
     assert len(re.findall(message, capsys.readouterr().err)) == 1

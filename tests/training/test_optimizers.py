@@ -2,7 +2,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from transts_jax.training.optimizers import create_optimizer, create_schedule
+from transts_jax.training.network import create_optimizer, create_schedule
 
 
 @pytest.mark.parametrize(("epochs", "drops"), [(350, (150, 250)), (7, (3, 5))])

@@ -3,23 +3,10 @@
 from collections.abc import Callable
 
 from transts_jax.core.names import NameTable
-from transts_jax.data import (
-    animal10n,
-    cifar,
-    cifar_n,
-    clothing1m,
-    digits,
-    food101,
-    image_folders,
-    mnist,
-    npz,
-)
-from transts_jax.data.batches import read_batches
-from transts_jax.data.dataset import Dataset, Split
-from transts_jax.data.fingerprints import fingerprint
-from transts_jax.data.image_files import ImageFiles, Images
+from transts_jax.data import cifar, mnist, npz, own_data, web_images
+from transts_jax.data.dataset import Dataset, Source, Split, fingerprint
+from transts_jax.data.image_files import ImageFiles, Images, read_batches
 from transts_jax.data.preprocessing import Preprocessing
-from transts_jax.data.source import Source
 
 __all__ = [
     "DATASETS",
@@ -36,17 +23,17 @@ __all__ = [
 DATASETS: NameTable[Callable[[Source], Dataset]] = NameTable(
     "data set",
     {
-        "digits": digits.load,
-        "mnist": mnist.load,
+        "digits": mnist.load_digits,
+        "mnist": mnist.load_mnist,
         "fashion_mnist": mnist.load_fashion,
         "cifar10": cifar.CIFAR10.load,
         "cifar100": cifar.CIFAR100.load,
-        "cifar10n": cifar_n.CIFAR10N.load,
-        "cifar100n": cifar_n.CIFAR100N.load,
-        "animal10n": animal10n.load,
-        "food101": food101.load,
-        "clothing1m": clothing1m.load,
-        "image_folders": image_folders.load,
+        "cifar10n": cifar.CIFAR10N.load,
+        "cifar100n": cifar.CIFAR100N.load,
+        "animal10n": web_images.load_animal10n,
+        "food101": web_images.load_food101,
+        "clothing1m": web_images.load_clothing1m,
+        "image_folders": own_data.load_image_folders,
         "npz": npz.load,
     },
 )

@@ -1,17 +1,55 @@
-"""CIFAR-10 and CIFAR-100, from the publisher's binary or python files, or through TFDS."""
+"""CIFAR-10 and CIFAR-100, and CIFAR-10N and CIFAR-100N, which give them crowd workers' labels."""
 
 import dataclasses
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 
-from transts_jax.data import cifar_classes, published, tfds
-from transts_jax.data.dataset import Dataset, Split
-from transts_jax.data.pickles import unpickle_arrays
-from transts_jax.data.source import Source
+from transts_jax.data import published, tfds
+from transts_jax.data.dataset import Dataset, Source, Split
+from transts_jax.data.published import unpickle_arrays
+
+CIFAR10_NAMES = (
+    *("airplane", "automobile", "bird", "cat", "deer"),
+    *("dog", "frog", "horse", "ship", "truck"),
+)
+CIFAR10_CLASS_MAP = {9: 1, 2: 0, 4: 7, 3: 5, 5: 3}
+
+_MEMBERS_OF_SUPERCLASSES = (
+    "beaver dolphin otter seal whale",
+    "aquarium_fish flatfish ray shark trout",
+    "orchid poppy rose sunflower tulip",
+    "bottle bowl can cup plate",
+    "apple mushroom orange pear sweet_pepper",
+    "clock keyboard lamp telephone television",
+    "bed chair couch table wardrobe",
+    "bee beetle butterfly caterpillar cockroach",
+    "bear leopard lion tiger wolf",
+    "bridge castle house road skyscraper",
+    "cloud forest mountain plain sea",
+    "camel cattle chimpanzee elephant kangaroo",
+    "fox porcupine possum raccoon skunk",
+    "crab lobster snail spider worm",
+    "baby boy girl man woman",
+    "crocodile dinosaur lizard snake turtle",
+    "hamster mouse rabbit shrew squirrel",
+    "maple_tree oak_tree palm_tree pine_tree willow_tree",
+    "bicycle bus motorcycle pickup_truck train",
+    "lawn_mower rocket streetcar tank tractor",
+)
+_SUPERCLASS_OF = {
+    name: superclass
+    for superclass, members in enumerate(_MEMBERS_OF_SUPERCLASSES)
+    for name in members.split()
+}
+CIFAR100_NAMES = tuple(sorted(_SUPERCLASS_OF))
+CIFAR100_SUPERCLASSES = tuple(_SUPERCLASS_OF[name] for name in CIFAR100_NAMES)
+
 
 _SIDE = 32
 _IMAGE_BYTES = 3 * _SIDE * _SIDE
@@ -141,8 +179,8 @@ CIFAR10 = Cifar(
     batches=(*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"),
     label_key="labels",
     label_bytes=1,
-    class_names=cifar_classes.CIFAR10_NAMES,
-    class_map=cifar_classes.CIFAR10_CLASS_MAP,
+    class_names=CIFAR10_NAMES,
+    class_map=CIFAR10_CLASS_MAP,
 )
 CIFAR100 = Cifar(
     name="cifar100",
@@ -151,6 +189,100 @@ CIFAR100 = Cifar(
     batches=("train", "test"),
     label_key="fine_labels",
     label_bytes=2,
-    class_names=cifar_classes.CIFAR100_NAMES,
-    superclasses=cifar_classes.CIFAR100_SUPERCLASSES,
+    class_names=CIFAR100_NAMES,
+    superclasses=CIFAR100_SUPERCLASSES,
 )
+
+
+# The publisher's repository keeps the label files in data/.
+_SUBFOLDERS = ("data", "cifar-10-100n/data", "cifar-10-100n-main/data")
+# As TFDS and the publisher's training script call the label sets.
+_OTHER_SPELLINGS = {
+    "worst_label": "worse_label",
+    "noise_label": "noisy_label",
+    "noisy100": "noisy_label",
+    "aggre": "aggre_label",
+    **{f"rand{number}": f"random_label{number}" for number in (1, 2, 3)},
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class CifarN:
+    """One of the two sets. `label_keys` maps our names, the default first, to the publisher's."""
+
+    name: str
+    images: Cifar
+    file_name: str
+    label_keys: Mapping[str, str]
+
+    def load(self, source: Source) -> Dataset:
+        """Reads the label file, with images from the same folder or else through TFDS."""
+        source.refuse_unused(self.name, label_set=True)
+        key = self._key(source.label_set)
+        advice = (
+            f"Fetch {self.file_name} from https://github.com/UCSC-REAL/cifar-10-100n (under "
+            "data/) and pass its folder as --config.data.dir."
+        )
+        folder = source.required_folder(self.name, advice)
+        path = folder if folder.is_file() else published.find(folder, [self.file_name], _SUBFOLDERS)
+        if path is None:
+            raise published.missing(folder, self.file_name, advice)
+        stored = _read_torch_file(path)
+        for needed in ("clean_label", key):
+            if needed not in stored:
+                raise ValueError(f"{path} has no {needed}. {advice}")
+        clean, noisy = (
+            published.checked_labels(stored[name], len(self.images.class_names), path)
+            for name in ("clean_label", key)
+        )
+
+        with_images = (place for place in (folder, path.parent) if self.images.find(place))
+        dataset = self.images.load(Source(next(with_images, None)))
+        if len(noisy) != len(clean) or not np.array_equal(clean, dataset.train.labels):
+            raise ValueError(
+                f"The clean_label of {path} differs from the labels of the {self.images.name} "
+                "images, so the noisy labels would land on the wrong images. Both must be "
+                f"complete and in the publisher's order. {self.images.advice}"
+            )
+        train = Split(dataset.train.images, noisy)
+        return dataclasses.replace(
+            dataset, train=train, train_labels_noisy=True, train_clean_labels=clean
+        )
+
+    def _key(self, label_set: str | None) -> str:
+        if label_set is None:
+            return next(iter(self.label_keys.values()))
+        key = {**_OTHER_SPELLINGS, **self.label_keys}.get(label_set, label_set)
+        if key not in self.label_keys.values():
+            raise ValueError(
+                f"Unknown data.label_set {label_set!r} for {self.name}. "
+                f"Choose from: {', '.join(self.label_keys)}."
+            )
+        return key
+
+
+def _read_torch_file(path: Path) -> dict[str, Any]:
+    """Reads what `torch.save` made of a dict of NumPy arrays: a zip file around one pickle."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            pickles = [name for name in archive.namelist() if name.endswith("/data.pkl")]
+            if not pickles:
+                raise zipfile.BadZipFile("it has no data.pkl")
+            return unpickle_arrays(archive.read(pickles[0]), str(path))
+    except (zipfile.BadZipFile, EOFError, zlib.error) as error:
+        raise ValueError(
+            f"{path} is damaged ({error}). Fetch it again, as the raw file and not its web page."
+        ) from error
+
+
+CIFAR10N = CifarN(
+    "cifar10n",
+    CIFAR10,
+    "CIFAR-10_human.pt",
+    {
+        "worst": "worse_label",
+        "aggregate": "aggre_label",
+        **{f"random{number}": f"random_label{number}" for number in (1, 2, 3)},
+    },
+)
+CIFAR100N = CifarN("cifar100n", CIFAR100, "CIFAR-100_human.pt", {"noisy": "noisy_label"})

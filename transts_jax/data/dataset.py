@@ -1,12 +1,53 @@
-"""A labelled image data set, as its publisher split it."""
+"""What a loader takes and gives: a `Source`, and a `Dataset` of labelled images."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from transts_jax.data.image_files import ImageFiles, Images
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """The config fields `data.dir`, `data.label_set` and `data.image_size`."""
+
+    folder: Path | None = None
+    label_set: str | None = None
+    image_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.folder is not None:
+            # A shell leaves the tilde in --config.data.dir=~/data as it is.
+            object.__setattr__(self, "folder", Path(self.folder).expanduser())
+        size = self.image_size
+        if size is not None and (type(size) is not int or size < 1):
+            raise ValueError(f"data.image_size must be a positive whole number, not {size!r}.")
+
+    def refuse_unused(
+        self, name: str, *, folder: bool = True, label_set: bool = False, image_size: bool = False
+    ) -> None:
+        """Raises if an option is set that the data set has no use for. True marks those it uses."""
+        for field, value, used in (
+            ("data.dir", self.folder, folder),
+            ("data.label_set", self.label_set, label_set),
+            ("data.image_size", self.image_size, image_size),
+        ):
+            if value is not None and not used:
+                raise ValueError(
+                    f"{name} has no use for {field}, which is {value}. Leave it unset."
+                )
+
+    def required_folder(self, name: str, advice: str) -> Path:
+        """Returns the folder of a data set that cannot be downloaded, or raises with `advice`."""
+        if self.folder is None:
+            raise FileNotFoundError(f"{name} needs data.dir. {advice}")
+        if not self.folder.exists():
+            raise FileNotFoundError(f"data.dir is {self.folder}, which does not exist. {advice}")
+        return self.folder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,3 +100,19 @@ class Dataset:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+
+_ROWS_AT_ONCE = 1024
+
+
+def fingerprint(split: Split) -> str:
+    """Hashes the labels and the pixels, or for undecoded files their relative names and size."""
+    digest = hashlib.sha256(np.array(split.images.shape, "<i8").tobytes())
+    digest.update(np.asarray(split.labels, "<i4").tobytes())
+    for start in range(0, len(split), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        if isinstance(split.images, ImageFiles):
+            digest.update(b"\0".join(split.images.names[rows].tolist()) + b"\0")
+        else:
+            digest.update(split.images[rows].tobytes())
+    return digest.hexdigest()[:16]

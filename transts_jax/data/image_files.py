@@ -1,9 +1,9 @@
-"""Images that stay on disk until they are asked for."""
+"""Images that stay on disk until they are asked for: listing them, and reading them in batches."""
 
 import dataclasses
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -86,3 +86,78 @@ def decoding_threads() -> int:
     """One per usable core. Pillow releases the GIL for most, but not all, of its work."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(max(cores or 1, 2), 16)
+
+
+def read_batches(
+    images: Images, rows: NDArray[np.integer]
+) -> Generator[NDArray[np.uint8], None, None]:
+    """Yields `images[rows[i]]` for each step i. Closing the iterator stops its threads.
+
+    Args:
+        images: An array, or files, which grain decodes in threads.
+        rows: Indices of shape (steps, batch).
+    """
+    rows = np.asarray(rows)
+    if rows.ndim != 2 or rows.dtype.kind not in "iu":
+        raise ValueError(f"rows must be integers (steps, batch), not {rows.dtype} {rows.shape}.")
+    if isinstance(images, ImageFiles) and len(rows):
+        return _stream(images, rows)
+    return (images[batch] for batch in rows)
+
+
+def _stream(
+    files: ImageFiles, rows: NDArray[np.integer]
+) -> Generator[NDArray[np.uint8], None, None]:
+    import grain
+
+    threads = decoding_threads()
+    # Whole batches are the unit of work, so grain's cost per element is paid once a step.
+    batches = grain.MapDataset.range(len(rows)).map(lambda step: files[rows[step]])
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 2)
+    iterator = iter(batches.to_iter_dataset(options))
+    try:
+        yield from iterator
+    finally:
+        iterator.close()
+
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".webp", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
+)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    """Returns the visible folders directly in `folder`, sorted by name."""
+    return [Path(entry) for entry in _visible_entries(folder) if entry.is_dir()]
+
+
+def files_under(folder: Path, _ancestors: tuple[Path, ...] = ()) -> list[str]:
+    """Returns the visible files at any depth, sorted, as relative paths with forward slashes."""
+    real = folder.resolve()
+    if real in _ancestors:  # A link back to a folder above.
+        return []
+    names: list[str] = []
+    for entry in _visible_entries(folder):
+        if entry.is_dir():
+            inside = files_under(Path(entry), (*_ancestors, real))
+            names.extend(f"{entry.name}/{name}" for name in inside)
+        else:
+            names.append(entry.name)
+    return names
+
+
+def is_image(name: str) -> bool:
+    """Judges by the extension, in either case."""
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    # macOS archives and Synology drives add these folders, full of files named like images.
+    with os.scandir(folder) as entries:
+        visible = [
+            entry
+            for entry in entries
+            if not entry.name.startswith(".") and entry.name not in ("__MACOSX", "@eaDir")
+        ]
+    return sorted(visible, key=lambda entry: entry.name)

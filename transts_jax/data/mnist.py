@@ -1,4 +1,4 @@
-"""MNIST and Fashion-MNIST, from their publishers' idx files or through tensorflow-datasets."""
+"""MNIST, Fashion-MNIST, and scikit-learn's small digits."""
 
 import gzip
 import math
@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transts_jax.data import published, tfds
-from transts_jax.data.dataset import Dataset, Split
-from transts_jax.data.source import Source
+from transts_jax.data.dataset import Dataset, Source, Split
 
 DIGIT_NAMES = tuple("0123456789")
 DIGIT_CLASS_MAP = {2: 7, 3: 8, 5: 6, 6: 5}
@@ -35,7 +34,7 @@ _SUBFOLDERS = {
 }
 
 
-def load(source: Source) -> Dataset:
+def load_mnist(source: Source) -> Dataset:
     """Reads MNIST's idx files, or downloads the set on first use if there is no folder."""
     train, test = _load_splits("mnist", source, _MNIST_ADVICE)
     return Dataset(train, test, DIGIT_NAMES, DIGIT_CLASS_MAP)
@@ -90,3 +89,16 @@ def read_idx(path: Path, num_axes: int) -> NDArray[np.uint8]:
     if len(content) != header_size + math.prod(shape):
         raise ValueError(f"{path} does not hold the {shape[0]} items it declares. Fetch it again.")
     return np.frombuffer(content, np.uint8, offset=header_size).reshape(shape)
+
+
+def load_digits(source: Source) -> Dataset:
+    """Returns the digits, with every fourth image as the test split."""
+    source.refuse_unused("digits", folder=False)
+    from sklearn import datasets
+
+    digits = datasets.load_digits()
+    pixels = np.round(digits.images[..., None] * 255 / 16).astype(np.uint8)
+    everything = Split(pixels, digits.target.astype(np.int32))
+    rows = np.arange(len(everything))
+    train, test = everything.take(rows[rows % 4 != 0]), everything.take(rows[::4])
+    return Dataset(train, test, DIGIT_NAMES, DIGIT_CLASS_MAP)

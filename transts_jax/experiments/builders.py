@@ -15,10 +15,9 @@ from transts_jax.models import MODELS, Classifier
 from transts_jax.training.devices import AXIS, check_batch_size
 from transts_jax.training.losses import LOSSES, Loss
 from transts_jax.training.methods import TRAINERS
-from transts_jax.training.methods.starred import Starred
-from transts_jax.training.network import Network
-from transts_jax.training.optimizers import create_optimizer, create_schedule
-from transts_jax.training.stages import Method
+from transts_jax.training.methods.relabelling import Starred
+from transts_jax.training.network import Network, create_optimizer, create_schedule
+from transts_jax.training.stages import TrainingMethod
 
 _LEAST_NPC_STEPS = 1000
 _DTYPES = NameTable("train.dtype", {"float32": jnp.float32, "bfloat16": jnp.bfloat16})
@@ -85,7 +84,7 @@ def _create_optimizer(train: ConfigDict, loss: Loss, num_rows: int) -> optax.Gra
     )
 
 
-def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> Method:
+def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> TrainingMethod:
     """Builds the training method for a split of `num_rows`. It compiles nothing yet."""
     train = config.train
     create_loss = LOSSES[train.loss]

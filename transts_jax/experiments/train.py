@@ -22,7 +22,7 @@ from transts_jax.experiments.training_fields import shared_name
 from transts_jax.experiments.workdir import Workdir, requested_arrays
 from transts_jax.scores import Scores
 from transts_jax.training import devices, hosts
-from transts_jax.training.stages import Method, Stages, Trained
+from transts_jax.training.stages import Stages, Trained, TrainingMethod
 
 
 def train_classifier(config: ConfigDict, workdir: Path) -> Scores:
@@ -99,7 +99,7 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
     return scores
 
 
-def _check_needs(method: Method, config: ConfigDict, data: NoisyData) -> None:
+def _check_needs(method: TrainingMethod, config: ConfigDict, data: NoisyData) -> None:
     name = "+".join(filter(None, [config.train.method, config.train.post_processor]))
     if method.needs_hold_out and data.for_scores["val_in_training"]:
         raise ValueError(f"{name} needs a data.val_fraction above 0.")
@@ -107,7 +107,7 @@ def _check_needs(method: Method, config: ConfigDict, data: NoisyData) -> None:
         raise ValueError(f"{name} needs true classes for some rows, which this data set lacks.")
 
 
-def _recipe_name(config: ConfigDict, method: Method) -> str:
+def _recipe_name(config: ConfigDict, method: TrainingMethod) -> str:
     train = config.train
     if not method.uses_loss and train.loss != "cross_entropy":
         say(f"{train.method} has its own objective, so train.loss={train.loss} is not used")
@@ -115,7 +115,9 @@ def _recipe_name(config: ConfigDict, method: Method) -> str:
     return f"{name}, then {train.post_processor}" if train.post_processor else name
 
 
-def fit_method(method: Method, config: ConfigDict, data: NoisyData, workdir: Path) -> Trained:
+def fit_method(
+    method: TrainingMethod, config: ConfigDict, data: NoisyData, workdir: Path
+) -> Trained:
     """Trains the classifier from its checkpoints, which for a finished run only restores it."""
     stages = Stages(
         key=_keys(config)[1],

@@ -5,10 +5,8 @@ from functools import partial
 
 from transts_jax.core.names import NameTable
 from transts_jax.models.base import Classifier, Outputs
-from transts_jax.models.densenet import DenseNet
-from transts_jax.models.npc import NPCCifarNetwork, NPCMnistNetwork
-from transts_jax.models.resnet import ImageNetResNet, PreActResNet, ResNet, WideResNet
-from transts_jax.models.small import MLP, SmallCNN
+from transts_jax.models.plain import MLP, NPCCifarNetwork, NPCMnistNetwork, SmallCNN
+from transts_jax.models.resnet import DenseNet, ImageNetResNet, PreActResNet, ResNet, WideResNet
 from transts_jax.models.vit import VisionTransformer
 
 __all__ = ["MODELS", "Classifier", "Outputs"]

@@ -6,10 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from transts_jax.models.batch_norm import BatchNorm
 from transts_jax.models.convolution import Conv
-from transts_jax.models.dropout import Dropout
-from transts_jax.models.initializers import Initializer, pytorch_bias, pytorch_kernel
+from transts_jax.models.layers import BatchNorm, Dropout, Initializer, pytorch_bias, pytorch_kernel
 
 
 class Outputs(NamedTuple):

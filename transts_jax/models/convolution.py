@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from transts_jax.models.initializers import Initializer
+from transts_jax.models.layers import Initializer
 from transts_jax.models.winograd import TILE, winograd_convolve
 
 # With fewer channels, rearranging the images for a matrix product costs more than it saves.

@@ -1,12 +1,13 @@
-"""Residual networks (He et al., 2016)."""
+"""Networks with skip connections: ResNets (He et al., 2016) and DenseNet (Huang et al., 2017)."""
 
 from collections.abc import Iterator
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from transts_jax.models.base import Classifier, Outputs
-from transts_jax.models.initializers import Initializer, normal_by_fan_out, pytorch_kernel
+from transts_jax.models.layers import Initializer, halve_by_mean, normal_by_fan_out, pytorch_kernel
 
 
 def _blocks(blocks_per_stage: tuple[int, ...], width: int) -> Iterator[tuple[str, int, int]]:
@@ -107,4 +108,31 @@ class PreActResNet(Classifier):
             if x.shape != y.shape:
                 x = self.conv(active, channels, 1, stride=stride, name=f"{name}_shortcut_conv")
             x = x + y
+        return self.head(activate(x, "final_norm").mean(axis=(1, 2)))
+
+
+class DenseNet(Classifier):
+    """Stages of layers that each append half of `width` channels to all the earlier ones."""
+
+    layers_per_stage: tuple[int, ...] = (6, 12, 24, 16)
+    width: int = 64
+
+    @nn.compact
+    def __call__(self, images: Array, *, train: bool) -> Outputs:
+        def activate(x: Array, name: str) -> Array:
+            return nn.relu(self.batch_norm(x, train=train, name=name))
+
+        self.check_images(images, smallest=2 ** (len(self.layers_per_stage) - 1))
+        growth = max(1, self.width // 2)
+        x = self.conv(images, self.width, 3, name="stem_conv")
+        for stage, num_layers in enumerate(self.layers_per_stage, start=1):
+            for layer in range(1, num_layers + 1):
+                name = f"stage{stage}_layer{layer}"
+                y = self.conv(activate(x, f"{name}_norm1"), 4 * growth, 1, name=f"{name}_conv1")
+                y = self.conv(activate(y, f"{name}_norm2"), growth, 3, name=f"{name}_conv2")
+                x = jnp.concatenate([x, y], axis=-1)
+            if stage < len(self.layers_per_stage):
+                x = activate(x, f"transition{stage}_norm")
+                # Pooling commutes with a 1×1 convolution, and leaves it a quarter of the work.
+                x = self.conv(halve_by_mean(x), x.shape[-1] // 2, 1, name=f"transition{stage}_conv")
         return self.head(activate(x, "final_norm").mean(axis=(1, 2)))

@@ -41,7 +41,7 @@ def _contents(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if not path.is_dir():
         return "missing"
-    from transts_jax.data.listing import files_under
+    from transts_jax.data.image_files import files_under
 
     files = {
         name: _contents(path / name) if name.endswith(".npz") else (path / name).stat().st_size

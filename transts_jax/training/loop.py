@@ -18,9 +18,8 @@ from transts_jax.core.progress import progress_bar, say
 from transts_jax.data import Preprocessing, Split
 from transts_jax.training import devices, hosts
 from transts_jax.training.checkpoints import Checkpoints, Snapshot
-from transts_jax.training.curves import Curves
-from transts_jax.training.feed import Feed, RawBatch, local_pixels
-from transts_jax.training.forecast import Forecast
+from transts_jax.training.devices import Feed, RawBatch, local_pixels
+from transts_jax.training.monitoring import Curves, Forecast
 from transts_jax.training.network import whole_batch
 from transts_jax.training.trainer import Batch, EpochEnd, Predict, Trainer
 

@@ -62,7 +62,7 @@ class Trained(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Method(abc.ABC):
+class TrainingMethod(abc.ABC):
     """A way to train a classifier. A subclass's further fields are its options.
 
     Attributes:
@@ -109,7 +109,7 @@ class Method(abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Stage(Method, Trainer):
+class Stage(TrainingMethod, Trainer):
     """A method that is one run of the loop."""
 
     def fit(self, stages: "Stages") -> Trained:

@@ -13,7 +13,7 @@ from transts_jax.models import Classifier
 from transts_jax.training.devices import AXIS
 from transts_jax.training.losses import LOSSES
 from transts_jax.training.methods import TRAINERS
-from transts_jax.training.methods.starred import Starred
+from transts_jax.training.methods.relabelling import Starred
 from transts_jax.training.network import Network
 from transts_jax.training.stages import Stages
 

@@ -27,8 +27,8 @@ from tests.training.methods.steps import (
     probs_of,
     step,
 )
-from transts_jax.training.losses.regularisers import prior_divergence
-from transts_jax.training.methods import TRAINERS, history, joint, lrt, mlc
+from transts_jax.training.losses.base import prior_divergence
+from transts_jax.training.methods import TRAINERS, relabelling
 
 PROBS = special.softmax(LOGITS, axis=1)
 
@@ -41,15 +41,15 @@ def test_the_prior_term_is_least_for_even_classes():
 
 
 def test_the_history_averages_the_last_epochs_of_the_rows_that_were_seen():
-    records = history.empty_history(2, ROWS + 1, K)
+    records = relabelling.empty_history(2, ROWS + 1, K)
     for epoch, logits in enumerate([0 * LOGITS, LOGITS, LOGITS[::-1]]):
-        records = history.record(records, epoch, np.arange(ROWS), logits)
-    found = history.mean_prediction(records, np.float32([1, 0, 0]))
+        records = relabelling.record(records, epoch, np.arange(ROWS), logits)
+    found = relabelling.mean_prediction(records, np.float32([1, 0, 0]))
     np.testing.assert_allclose(found, [*(PROBS + PROBS[::-1]) / 2, [1, 0, 0]], atol=1e-6)
 
 
 def test_joint_keeps_the_labels_through_the_warm_up_and_then_takes_its_predictions():
-    stage = joint.Relabelling(*BASICS, 0.35, 0.05, 1.0, 0.5, epochs=200)
+    stage = relabelling.Relabelling(*BASICS, 0.35, 0.05, 1.0, 0.5, epochs=200)
     state = first_state(stage)
     after, logs = step(stage, state)
     probs = probs_of(state.network)
@@ -60,13 +60,15 @@ def test_joint_keeps_the_labels_through_the_warm_up_and_then_takes_its_predictio
 
 
 def test_the_last_stage_of_joint_learns_the_soft_labels():
-    stage = joint.SoftLabels(*BASICS, PROBS)
+    stage = relabelling.SoftLabels(*BASICS, PROBS)
     state = first_state(stage)
     assert_stepped(state.network, step(stage, state)[0].network, PROBS)
 
 
 def test_a_higher_threshold_corrects_a_subset_of_the_labels():
-    low, high, never = (lrt.corrected_labels(PROBS, LABELS, x) != LABELS for x in (1, 8, np.inf))
+    low, high, never = (
+        relabelling.corrected_labels(PROBS, LABELS, x) != LABELS for x in (1, 8, np.inf)
+    )
     np.testing.assert_array_equal(low, PROBS.argmax(axis=1) != LABELS)
     assert 0 == never.sum() < high.sum() < low.sum()
     assert low[high].all()
@@ -80,7 +82,7 @@ def test_lrt_corrects_after_its_warm_up_and_remembers_earlier_labels():
     np.testing.assert_array_equal(stage.end_epoch(after, ended(29)).labels, LABELS)
     corrected = stage.end_epoch(after, ended(30))
     np.testing.assert_array_equal(
-        corrected.labels, lrt.corrected_labels(probs_of(state.network), LABELS, 1.22)
+        corrected.labels, relabelling.corrected_labels(probs_of(state.network), LABELS, 1.22)
     )
     assert np.any(corrected.labels != LABELS)
     targets = (np.eye(K)[corrected.labels] + 0.9 * ONE_HOT) / 1.9
@@ -91,7 +93,9 @@ def test_lrt_corrects_after_its_warm_up_and_remembers_earlier_labels():
 
 
 def test_the_meta_gradient_matches_differences_and_vanishes_without_a_look_ahead():
-    stage = mlc.MetaCorrection(*BASICS, *jax.device_put((IMAGES[::-1], LABELS)), look_ahead=2.0)
+    stage = relabelling.MetaCorrection(
+        *BASICS, *jax.device_put((IMAGES[::-1], LABELS)), look_ahead=2.0
+    )
     state = first_state(stage)
 
     def value_and_slope(stage):
@@ -112,10 +116,10 @@ def test_the_meta_gradient_matches_differences_and_vanishes_without_a_look_ahead
 
 
 def test_mlc_learns_from_the_correctors_labels_and_from_clean_rows():
-    stage = mlc.MetaCorrection(*BASICS, IMAGES[:2], np.int32([2, 0]), look_ahead=0.1)
+    stage = relabelling.MetaCorrection(*BASICS, IMAGES[:2], np.int32([2, 0]), look_ahead=0.1)
     state = first_state(stage)
     targets = np.array(
-        mlc.LabelCorrector(K).apply(state.corrector.params, np.float32(INPUTS), LABELS)
+        relabelling.LabelCorrector(K).apply(state.corrector.params, np.float32(INPUTS), LABELS)
     )
     # The clean row that joins is drawn five times, and shares its image with row 0.
     targets[0] = (targets[0] + 5 * np.eye(K)[2]) / 6

@@ -28,8 +28,8 @@ from tests.training.methods.steps import (
     probs_of,
     step,
 )
-from transts_jax.models.causal_vae import CausalVAE, Generated
-from transts_jax.training.methods import TRAINERS, cores2, coteaching, dividemix, rel
+from transts_jax.training.methods import TRAINERS, selection, two_networks
+from transts_jax.training.methods.causalnl import CausalVAE, Generated
 
 
 def easiest(losses, count):
@@ -87,7 +87,9 @@ def test_causalnl_is_coteaching_plus_a_gradient_through_the_drawn_class():
     }
     stage = TRAINERS["causalnl"](*BASICS, label_weight=0, **options)
     state = first_state(stage)
-    plain = step(coteaching.CoTeaching(*BASICS, 0.3, 0), coteaching.PairState(state.networks))[0]
+    plain = step(two_networks.CoTeaching(*BASICS, 0.3, 0), two_networks.PairState(state.networks))[
+        0
+    ]
     np.testing.assert_allclose(
         kernel(step(stage, state)[0].networks[0]), kernel(plain.networks[0]), atol=1e-6
     )
@@ -97,9 +99,9 @@ def test_causalnl_is_coteaching_plus_a_gradient_through_the_drawn_class():
 
 def test_the_mixture_separates_two_kinds_of_loss_and_takes_equal_ones_as_clean():
     rng = np.random.default_rng(0)
-    chances = dividemix.clean_chances(np.r_[rng.normal(0.3, 0.1, 300), rng.normal(3, 0.5, 200)])
+    chances = two_networks.clean_chances(np.r_[rng.normal(0.3, 0.1, 300), rng.normal(3, 0.5, 200)])
     np.testing.assert_array_equal(chances > 0.5, np.arange(500) < 300)
-    np.testing.assert_array_equal(dividemix.clean_chances(np.ones(5)), 1)
+    np.testing.assert_array_equal(two_networks.clean_chances(np.ones(5)), 1)
 
 
 def test_each_network_gets_the_peers_division_once_the_warm_up_ends():
@@ -165,7 +167,7 @@ def test_causalnl_averages_the_image_error_and_sums_the_divergence_over_the_batc
 
 def test_the_sieve_keeps_every_label_likelier_than_chance():
     logits = np.random.default_rng(0).normal(0, 3, (500, K)).astype("f4")
-    kept = np.asarray(cores2.passes_sieve(logits, np.zeros(500, "i4")))
+    kept = np.asarray(selection.passes_sieve(logits, np.zeros(500, "i4")))
     assert kept[special.softmax(logits, axis=1)[:, 0] > 1 / K].all()
     assert not kept[logits.argmin(axis=1) == 0].any()
 
@@ -189,7 +191,7 @@ def test_cores2_starts_as_cross_entropy_then_rewards_confidence_and_sieves():
 @pytest.mark.parametrize("count", [1, 17, 100])
 def test_the_kth_largest_is_exact(count):
     values = np.float32(np.random.default_rng(0).exponential(size=100) ** 9 * (np.arange(100) > 2))
-    assert rel.kth_largest(values, count) == np.sort(values)[-count]
+    assert selection.kth_largest(values, count) == np.sort(values)[-count]
 
 
 def test_rel_has_one_threshold_for_all_kernels_and_spares_biases():
@@ -197,7 +199,7 @@ def test_rel_has_one_threshold_for_all_kernels_and_spares_biases():
         "a": {"kernel": np.float32([1, 1]), "bias": np.float32([0])},
         "b": {"kernel": np.float32([10, -10])},
     }
-    found = rel.critical_gradients(jax.tree.map(np.ones_like, params), params, 0.5)
+    found = selection.critical_gradients(jax.tree.map(np.ones_like, params), params, 0.5)
     np.testing.assert_equal(
         jax.device_get(found), {"a": {"kernel": [0, 0], "bias": [1]}, "b": {"kernel": [0.5, 0.5]}}
     )

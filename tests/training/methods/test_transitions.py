@@ -26,8 +26,8 @@ from tests.training.methods.steps import (
     probs_of,
     step,
 )
-from transts_jax.training.methods import TRAINERS, forward, plm, rent, t_revision, tvr, volminnet
-from transts_jax.training.methods import through_transition as through
+from transts_jax.training.methods import TRAINERS, forward, plm, reweighting
+from transts_jax.training.methods import forward as through
 from transts_jax.training.methods.standard import StandardState
 
 IDENTITY = np.eye(K, dtype="f4")
@@ -67,7 +67,7 @@ def test_exact_anchors_give_the_matrix_and_dual_t_multiplies_in_order():
     logits = np.log(NOISE[classes] + 1e-9)
     np.testing.assert_allclose(through.estimate("patrini", logits, classes), NOISE, atol=1e-6)
     np.testing.assert_allclose(through.estimate("dual_t", logits, classes), NOISE, atol=1e-6)
-    np.testing.assert_allclose(rent.labelled_anchors(NOISE[classes], classes), NOISE)
+    np.testing.assert_allclose(reweighting.labelled_anchors(NOISE[classes], classes), NOISE)
     labels = np.concatenate(
         [np.repeat(np.arange(K), np.round(100 * row).astype(int)) for row in NOISE[::-1]]
     )
@@ -81,7 +81,7 @@ def test_exact_anchors_give_the_matrix_and_dual_t_multiplies_in_order():
 
 
 def test_reweighting_holds_the_importance_constant():
-    stage = t_revision.Reweighting(*BASICS, NOISE)
+    stage = reweighting.Reweighting(*BASICS, NOISE)
     state = first_state(stage)
     assert_stepped(
         state.network,
@@ -92,8 +92,8 @@ def test_reweighting_holds_the_importance_constant():
 
 @pytest.mark.parametrize("transition", [IDENTITY, NOISE])
 def test_revision_starts_from_the_reweighted_loss_and_keeps_a_valid_matrix(transition):
-    stage = t_revision.Revision(
-        *BASICS, first_state(t_revision.Reweighting(*BASICS, transition)), 0.05
+    stage = reweighting.Revision(
+        *BASICS, first_state(reweighting.Reweighting(*BASICS, transition)), 0.05
     )
     state = first_state(stage)
     after, logs = step(stage, state)
@@ -109,7 +109,7 @@ def test_rent_draws_rows_in_proportion_to_their_importance():
     np.testing.assert_allclose(through.importance(LOGITS, LABELS, IDENTITY), 1, rtol=1e-5)
     weights = through.importance(LOGITS, LABELS, NOISE)
     np.testing.assert_allclose(weights, importance_of(PROBS), rtol=1e-5)
-    draw = jax.vmap(rent.resampled_shares, (0, None))
+    draw = jax.vmap(reweighting.resampled_shares, (0, None))
     np.testing.assert_allclose(
         draw(jax.random.split(KEY, 4000), weights).mean(0), weights / weights.sum(), atol=0.006
     )
@@ -124,16 +124,16 @@ def test_rent_warms_up_then_finds_its_matrix_then_resamples():
     assert_stepped(state.network, step(stage, state, 9)[0].network)
     state = stage.end_epoch(state, ended(9, logits=np.log(NOISE[LABELS] + 1e-9)))
     np.testing.assert_allclose(state.transition, NOISE, atol=1e-6)
-    shares = rent.resampled_shares(
+    shares = reweighting.resampled_shares(
         jax.random.split(KEY)[1], np.float32(importance_of(probs_of(state.network)))
     )
     assert_stepped(state.network, step(stage, state, 10)[0].network, weights=np.asarray(shares))
 
 
 def test_total_variation_is_bounded_and_no_matrix_raises_it():
-    assert tvr.total_variation(PROBS, PROBS) == 0
-    assert tvr.total_variation(IDENTITY, np.roll(IDENTITY, 1, axis=0)) == 1
-    assert tvr.total_variation(PROBS @ NOISE, PROBS[::-1] @ NOISE) < tvr.total_variation(
+    assert forward.total_variation(PROBS, PROBS) == 0
+    assert forward.total_variation(IDENTITY, np.roll(IDENTITY, 1, axis=0)) == 1
+    assert forward.total_variation(PROBS @ NOISE, PROBS[::-1] @ NOISE) < forward.total_variation(
         PROBS, PROBS[::-1]
     )
 
@@ -151,7 +151,7 @@ def test_tvr_subtracts_the_variation_and_tallies_classes_against_labels():
 
 
 def test_the_diagonal_of_volminnet_always_leads_and_starts_as_published():
-    matrix = volminnet.dominant_diagonal(5 * LOGITS[:K])
+    matrix = forward.dominant_diagonal(5 * LOGITS[:K])
     np.testing.assert_array_equal(np.diag(matrix), matrix.max(axis=1))
     network = dataclasses.replace(BASICS[0], model=BASICS[0].model.clone(num_classes=10))
     stage = TRAINERS["volminnet"](network, BASICS[1])

@@ -1,12 +1,16 @@
 """Training losses by name. Each is a frozen dataclass whose fields are its options."""
 
 from transts_jax.core.names import NameTable
-from transts_jax.training.losses.adafocal import AdaFocal
-from transts_jax.training.losses.base import Loss
-from transts_jax.training.losses.classic import Brier, CrossEntropy, LabelSmoothing
-from transts_jax.training.losses.focal import FLSD53, DualFocal, Focal
-from transts_jax.training.losses.margin import CALS, MbLS
-from transts_jax.training.losses.mmce import MMCE
+from transts_jax.training.losses.base import Brier, CrossEntropy, LabelSmoothing, Loss
+from transts_jax.training.losses.calibrating import (
+    CALS,
+    FLSD53,
+    MMCE,
+    AdaFocal,
+    DualFocal,
+    Focal,
+    MbLS,
+)
 from transts_jax.training.losses.robust import GCE, SCE, LogitClip
 
 LOSSES: NameTable[type[Loss]] = NameTable(

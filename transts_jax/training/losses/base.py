@@ -1,4 +1,4 @@
-"""What a loss supplies to a training method."""
+"""What a loss supplies to a training method, the classic losses, and terms that others reuse."""
 
 import abc
 import dataclasses
@@ -6,6 +6,9 @@ import math
 import numbers
 from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
+import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 Logits = Float[Array, "n k"]
@@ -46,3 +49,61 @@ class Loss(abc.ABC):
             raise ValueError(
                 f"The {name} of {type(self).__name__} must be a number {limits}, not {value!r}."
             )
+
+
+def cross_entropy(logits: Logits, labels: Labels) -> PerRow:
+    """Returns `-log q`, where q is the probability of the label."""
+    # Without the shift, optax subtracts two large numbers and loses a small loss to rounding.
+    return optax.softmax_cross_entropy_with_integer_labels(
+        logits - jax.lax.stop_gradient(logits.max(axis=1, keepdims=True)), labels
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class CrossEntropy(Loss):
+    """The negative log-probability of the label."""
+
+    summed = True
+
+    def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
+        return cross_entropy(logits, labels)
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelSmoothing(Loss):
+    """Cross-entropy against a softened label (Szegedy et al., 2016).
+
+    Attributes:
+        smoothing: The share of the target spread over all K classes, the label's included.
+    """
+
+    smoothing: float = 0.05
+
+    def __post_init__(self) -> None:
+        self._check_option("smoothing", high=1)
+
+    def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
+        targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), self.smoothing)
+        return optax.softmax_cross_entropy(logits, targets)
+
+
+@dataclasses.dataclass(frozen=True)
+class Brier(Loss):
+    """The squared error of the probabilities, summed over classes (Brier, 1950)."""
+
+    def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
+        targets = jax.nn.one_hot(labels, logits.shape[1])
+        return optax.squared_error(jax.nn.softmax(logits), targets).sum(axis=1)
+
+
+def entropy(logits: Logits) -> PerRow:
+    """The entropy of each row's probabilities."""
+    log_probs = jax.nn.log_softmax(logits)
+    return -jnp.sum(jnp.exp(log_probs) * log_probs, axis=1)
+
+
+def prior_divergence(logits: Logits) -> Array:
+    """The KL divergence from the uniform distribution to the batch's mean probabilities."""
+    num_rows, num_classes = logits.shape
+    log_totals = jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=0)
+    return math.log(num_rows / num_classes) - log_totals.mean()

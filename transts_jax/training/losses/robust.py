@@ -6,8 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from transts_jax.training.losses.base import Labels, Logits, Loss, PerRow
-from transts_jax.training.losses.classic import cross_entropy
+from transts_jax.training.losses.base import Labels, Logits, Loss, PerRow, cross_entropy
 
 # What the reversed cross-entropy takes for the logarithm of 0.
 _LOG_ZERO = math.log(1e-4)

@@ -4,24 +4,18 @@ from collections.abc import Callable
 
 from transts_jax.core.names import NameTable
 from transts_jax.training.methods.causalnl import CausalNL
-from transts_jax.training.methods.cores2 import Cores2
-from transts_jax.training.methods.coteaching import CoTeaching, JoCoR
-from transts_jax.training.methods.dividemix import DivideMix
-from transts_jax.training.methods.early_stopping import EarlyStopping
-from transts_jax.training.methods.forward import DualT, Forward
-from transts_jax.training.methods.joint import Joint
-from transts_jax.training.methods.lrt import LRT
-from transts_jax.training.methods.mlc import MLC
+from transts_jax.training.methods.forward import TVR, DualT, Forward, VolMinNet
 from transts_jax.training.methods.plm import PLM
-from transts_jax.training.methods.rel import REL
-from transts_jax.training.methods.rent import RENT
-from transts_jax.training.methods.standard import Standard
-from transts_jax.training.methods.t_revision import TRevision
-from transts_jax.training.methods.tvr import TVR
-from transts_jax.training.methods.volminnet import VolMinNet
-from transts_jax.training.stages import Method
+from transts_jax.training.methods.relabelling import LRT, MLC, Joint, Starred
+from transts_jax.training.methods.reweighting import RENT, TRevision
+from transts_jax.training.methods.selection import REL, Cores2
+from transts_jax.training.methods.standard import EarlyStopping, Standard
+from transts_jax.training.methods.two_networks import CoTeaching, DivideMix, JoCoR
+from transts_jax.training.stages import Stage, Stages, Trained, TrainingMethod
 
-TRAINERS: NameTable[Callable[..., Method]] = NameTable(
+__all__ = ["TRAINERS", "Stage", "Stages", "Standard", "Starred", "Trained", "TrainingMethod"]
+
+TRAINERS: NameTable[Callable[..., TrainingMethod]] = NameTable(
     "training method",
     {
         "standard": Standard,

@@ -10,13 +10,12 @@ import optax
 from jax import lax
 from jaxtyping import Array
 
-from transts_jax.training.methods.early_stopping import first_look
-from transts_jax.training.methods.standard import Standard
-from transts_jax.training.methods.through_transition import (
+from transts_jax.training.methods.forward import (
     ThroughTransition,
     estimate,
     forward_loss,
 )
+from transts_jax.training.methods.standard import Standard, first_look
 from transts_jax.training.network import (
     Evaluated,
     Network,
@@ -25,7 +24,7 @@ from transts_jax.training.network import (
     start,
     whole_batch,
 )
-from transts_jax.training.stages import Method, Stage, Stages, Trained
+from transts_jax.training.stages import Stage, Stages, Trained, TrainingMethod
 from transts_jax.training.trainer import Batch, EpochEnd
 
 _HEAD_ONLY = 11 / 50
@@ -184,7 +183,7 @@ def anchor_percentiles(logits: Any) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class PLM(Method):
+class PLM(TrainingMethod):
     """Three stages of equal length, each kept at its best epoch.
 
     Attributes:

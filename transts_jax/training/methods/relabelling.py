@@ -1,0 +1,348 @@
+"""Methods that replace the labels: joint optimisation, LRT, MLC, and any post-processor."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array, Float
+
+from transts_jax.data import Split
+from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.training.devices import AXIS
+from transts_jax.training.losses.base import cross_entropy, entropy, prior_divergence
+from transts_jax.training.methods.standard import OneNetwork
+from transts_jax.training.network import NetworkState, apply_gradients, own_rows, start, whole_batch
+from transts_jax.training.stages import Stages, Trained, TrainingMethod
+from transts_jax.training.trainer import Batch, EpochEnd
+
+History = Float[Array, "epochs rows classes"]
+
+
+def empty_history(num_epochs: int, num_rows: int, num_classes: int) -> History:
+    """Zeros, which stand for no record."""
+    return jnp.zeros((max(num_epochs, 1), num_rows, num_classes), jnp.float32)
+
+
+def record(history: History, epoch: Array, rows: Array, logits: Array) -> History:
+    """Overwrites the oldest record of these rows."""
+    return history.at[epoch % len(history), rows].set(jax.nn.softmax(logits))
+
+
+@jax.jit
+def mean_prediction(history: History, fallback: Array) -> Float[Array, "rows classes"]:
+    """The mean of the records. A row that every batch has missed gets `fallback`."""
+    totals = history.sum(axis=0)
+    counts = totals.sum(axis=1, keepdims=True)
+    return jnp.where(counts > 0, totals / counts, fallback)
+
+
+class SoftState(NamedTuple):
+    network: NetworkState
+    targets: Any
+    history: Any = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Relabelling(OneNetwork):
+    """After the warm-up, each row's target is its own recent prediction. Options are `Joint`'s."""
+
+    warmup: float
+    history: float
+    prior_weight: float
+    entropy_weight: float
+
+    def init(self, key: Array, images: Array, labels: Any) -> SoftState:
+        history = empty_history(self.epochs_in(self.history), len(labels), self.num_classes)
+        return SoftState(
+            self.network.init(key, images), jax.nn.one_hot(labels, self.num_classes), history
+        )
+
+    def step(
+        self, state: SoftState, batch: Batch, key: Array
+    ) -> tuple[SoftState, dict[str, Array]]:
+        rows = whole_batch(batch.indices)
+
+        def loss(logits: Array) -> Array:
+            fit = optax.softmax_cross_entropy(logits, state.targets[rows])
+            sharpness = self.entropy_weight * entropy(logits)
+            return (fit + sharpness).mean() + self.prior_weight * prior_divergence(logits)
+
+        network, value, logits = self.network.update(state.network, batch.images, key, loss)
+        history = record(state.history, batch.epoch, rows, logits)
+        return SoftState(network, state.targets, history), {"loss": value}
+
+    def end_epoch(self, state: SoftState, ended: EpochEnd) -> SoftState:
+        if ended.epoch + 1 < self.epochs_in(self.warmup):
+            return state
+        return state._replace(targets=np.asarray(mean_prediction(state.history, state.targets)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SoftLabels(OneNetwork):
+    """Trains a new network on a fixed distribution for each row."""
+
+    targets: Any
+
+    def init(self, key: Array, images: Array, labels: Any) -> SoftState:
+        return SoftState(self.network.init(key, images), self.targets)
+
+    def step(
+        self, state: SoftState, batch: Batch, key: Array
+    ) -> tuple[SoftState, dict[str, Array]]:
+        def loss(logits: Array) -> Array:
+            return optax.softmax_cross_entropy(
+                logits, state.targets[whole_batch(batch.indices)]
+            ).mean()
+
+        network, value, _ = self.network.update(state.network, batch.images, key, loss)
+        return state._replace(network=network), {"loss": value}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Joint(TrainingMethod):
+    """Learns soft labels at a constant learning rate, then trains a new network on them.
+
+    Attributes:
+        first_stage: Its epochs, relative to the last stage's.
+        warmup, history: The shares of it before labels change, and over which they are averaged.
+        prior_weight, entropy_weight: The paper's α and β, which keep classes even and labels sharp.
+    """
+
+    first_stage: float = 200 / 120
+    warmup: float = 70 / 200
+    history: float = 10 / 200
+    prior_weight: float = 1.0
+    entropy_weight: float = 0.5
+
+    def fit(self, stages: Stages) -> Trained:
+        options = self.warmup, self.history, self.prior_weight, self.entropy_weight
+        relabelling = Relabelling(self.network.retuned(schedule="constant"), self.loss, *options)
+        targets = stages.earlier("relabelling", self.first_stage).run(relabelling).state.targets
+        return stages.run(SoftLabels(self.network, self.loss, targets))
+
+
+# The published run has 180 epochs, and its threshold rises by 0.02 in each.
+_PUBLISHED_EPOCHS, _RISE = 180, 0.02
+_REMEMBERED_AT, _RETROACTIVE_WEIGHT = (25 / 180, 65 / 180), 0.9
+
+
+class LRTState(NamedTuple):
+    """`labels` are the current ones, and `remembered` those of an earlier epoch."""
+
+    network: NetworkState
+    labels: Any
+    remembered: Any
+    history: Any
+
+
+def corrected_labels(probs: Floats, labels: Ints, threshold: float) -> Ints:
+    """Gives a row its top class where that is over `threshold` times as likely as its label."""
+    changed = probs.max(axis=1) / threshold > probs[np.arange(len(labels)), labels]
+    return np.where(changed, probs.argmax(axis=1), labels).astype(np.int32)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class LRT(OneNetwork):
+    """Corrects labels after each epoch that follows the warm-up. Corrections persist.
+
+    Attributes:
+        warmup, history: Shares of the run: before any correction, and of predictions to average.
+        ratio_threshold: The first threshold of the test.
+    """
+
+    warmup: float = 30 / 180
+    history: float = 10 / 180
+    ratio_threshold: float = 1.2
+
+    def init(self, key: Array, images: Array, labels: Any) -> LRTState:
+        history = empty_history(self.epochs_in(self.history), len(labels), self.num_classes)
+        return LRTState(self.network.init(key, images), labels, labels, history)
+
+    def step(self, state: LRTState, batch: Batch, key: Array) -> tuple[LRTState, dict[str, Array]]:
+        rows = whole_batch(batch.indices)
+        weight = _RETROACTIVE_WEIGHT * (batch.epoch >= self.epochs_in(_REMEMBERED_AT[0]))
+
+        def loss(logits: Array) -> Array:
+            now, earlier = (
+                cross_entropy(logits, x[rows]) for x in (state.labels, state.remembered)
+            )
+            return (now + weight * earlier).mean()
+
+        network, value, logits = self.network.update(state.network, batch.images, key, loss)
+        history = record(state.history, batch.epoch, rows, logits)
+        return state._replace(network=network, history=history), {"loss": value}
+
+    def end_epoch(self, state: LRTState, ended: EpochEnd) -> LRTState:
+        done = ended.epoch + 1
+        if (since := done - self.epochs_in(self.warmup)) > 0:
+            threshold = self.ratio_threshold + _RISE * since * _PUBLISHED_EPOCHS / self.epochs
+            probs = mean_prediction(state.history, jax.nn.one_hot(state.labels, self.num_classes))
+            state = state._replace(
+                labels=corrected_labels(np.asarray(probs), state.labels, threshold)
+            )
+        if done in map(self.epochs_in, _REMEMBERED_AT):
+            state = state._replace(remembered=state.labels)
+        return state
+
+
+_CLEAN_SHARE, _MOST_CLEAN_ROWS = 0.02, 1000
+_CORRECTOR_WIDTH, _CORRECTOR_OPTIMIZER = 128, optax.adam(3e-4)
+
+
+class LabelCorrector(nn.Module):
+    """From an embedding and a noisy label to a soft label."""
+
+    num_classes: int
+
+    @nn.compact
+    def __call__(self, embeddings: Array, labels: Array) -> Array:
+        xavier = nn.initializers.xavier_normal()
+        embedded = nn.Embed(
+            self.num_classes, _CORRECTOR_WIDTH, embedding_init=xavier, name="labels"
+        )
+        x = jnp.concatenate([embeddings, embedded(labels)], axis=1)
+        for name in ("dense1", "dense2"):
+            x = nn.tanh(nn.Dense(_CORRECTOR_WIDTH, kernel_init=xavier, name=name)(x))
+        return nn.softmax(nn.Dense(self.num_classes, kernel_init=xavier, name="output")(x))
+
+
+class MetaState(NamedTuple):
+    network: NetworkState
+    corrector: NetworkState
+    clean_images: Any
+    clean_labels: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MetaCorrection(OneNetwork):
+    """The corrector learns which soft labels would make a step good for the clean rows."""
+
+    clean_images: Any
+    clean_labels: Any
+    look_ahead: float
+
+    def init(self, key: Array, images: Array, labels: Any) -> MetaState:
+        network_key, corrector_key = jax.random.split(key)
+        network = self.network.init(network_key, images)
+        embedding = jnp.zeros(jax.eval_shape(self.network.predict, network, images).embedding.shape)
+        params = jax.jit(LabelCorrector(self.num_classes).init)(
+            corrector_key, embedding, labels[: len(images)]
+        )
+        return MetaState(
+            network, start(_CORRECTOR_OPTIMIZER, params), self.clean_images, self.clean_labels
+        )
+
+    def meta_loss(
+        self, corrector: Any, state: MetaState, batch: Batch, key: Array
+    ) -> tuple[Array, Any]:
+        """The clean loss after a trial step, with the training loss, gradient and statistics."""
+        draw_key, train_key, trial_key = jax.random.split(key, 3)
+        images, labels = whole_batch((batch.images, batch.labels))
+        count = lax.axis_size(AXIS) * -(-len(batch.labels) // 2)
+        # Rows that the network has trained on would soon have no loss left to judge by.
+        half = len(state.clean_labels) // 2
+        joining, judging = jax.random.randint(draw_key, (2, count), 0, half)
+        judging += half
+        inputs = own_rows(jnp.concatenate([images, state.clean_images[joining]]))
+        known = jax.nn.one_hot(state.clean_labels[joining], self.num_classes)
+
+        def training_loss(params: Any) -> tuple[Array, Any]:
+            network = state.network._replace(params=params)
+            (logits, embeddings), batch_stats = self.network.forward(network, inputs, train_key)
+            noisy = lax.stop_gradient(embeddings[: len(labels)])
+            soft: Any = LabelCorrector(self.num_classes).apply(corrector, noisy, labels)
+            return optax.softmax_cross_entropy(
+                logits, jnp.concatenate([soft, known])
+            ).mean(), batch_stats
+
+        (loss, batch_stats), grads = jax.value_and_grad(training_loss, has_aux=True)(
+            state.network.params
+        )
+        step = jax.tree.map(lambda grad: -self.look_ahead * grad, lax.pmean(grads, AXIS))
+        trial = state.network._replace(params=optax.apply_updates(state.network.params, step))
+        judged, _ = self.network.forward(trial, state.clean_images[own_rows(judging)], trial_key)
+        return cross_entropy(judged.logits, state.clean_labels[judging]).mean(), (
+            loss,
+            grads,
+            batch_stats,
+        )
+
+    def step(
+        self, state: MetaState, batch: Batch, key: Array
+    ) -> tuple[MetaState, dict[str, Array]]:
+        differentiate = jax.value_and_grad(self.meta_loss, has_aux=True)
+        (clean_loss, (loss, grads, batch_stats)), meta_grads = differentiate(
+            state.corrector.params, state, batch, key
+        )
+        network = apply_gradients(self.network.optimizer, state.network, grads, batch_stats)
+        corrector = apply_gradients(_CORRECTOR_OPTIMIZER, state.corrector, meta_grads, {})
+        return state._replace(network=network, corrector=corrector), {
+            "loss": loss,
+            "clean_loss": clean_loss,
+        }
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class MLC(TrainingMethod):
+    """Takes the true classes of a few random training rows, so it needs data that has them.
+
+    Attributes:
+        clean_rows: How many. None is 2% of the rows, and at most 1,000.
+        look_ahead: The rate of the plain SGD step that the corrector is judged by.
+    """
+
+    clean_rows: int | None = None
+    look_ahead: float = 0.1
+
+    @property
+    def needs_clean_labels(self) -> bool:
+        return True
+
+    def fit(self, stages: Stages) -> Trained:
+        assert stages.clean_labels is not None
+        total = len(stages.train)
+        count = self.clean_rows or min(max(round(_CLEAN_SHARE * total), 2), _MOST_CLEAN_ROWS)
+        rows = np.asarray(jax.random.permutation(jax.random.fold_in(stages.key, 1), total))[:count]
+        images = np.asarray(stages.preprocessing.for_evaluation(stages.train.images[rows]))
+        stage = MetaCorrection(
+            self.network, self.loss, images, stages.clean_labels[rows], self.look_ahead
+        )
+        return stages.run(stage).noting(
+            f"Training was given the true classes of {len(rows):,} rows."
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Starred(TrainingMethod):
+    """Trains a classifier, and then a new network whose only labels are its predictions."""
+
+    classifier: TrainingMethod
+    post_processor: TrainingMethod
+
+    @property
+    def needs_hold_out(self) -> bool:
+        return self.classifier.needs_hold_out or self.post_processor.needs_hold_out
+
+    @property
+    def needs_clean_labels(self) -> bool:
+        return self.classifier.needs_clean_labels or self.post_processor.needs_clean_labels
+
+    @property
+    def uses_loss(self) -> bool:
+        return self.classifier.uses_loss or self.post_processor.uses_loss
+
+    def fit(self, stages: Stages) -> Trained:
+        first = self.classifier.fit(stages.earlier("classifier"))
+        train, val = (
+            Split(split.images, first.logits(split).argmax(axis=1).astype(np.int32))
+            for split in (stages.train, stages.val)
+        )
+        relabelled = dataclasses.replace(stages, train=train, val=val)
+        second = self.post_processor.fit(relabelled).noting(*first.notes)
+        # Its own matrix would lead to the classifier's predictions, and not to the labels.
+        return second._replace(transition=first.transition)

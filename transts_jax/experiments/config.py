@@ -127,6 +127,7 @@ def _calibrate() -> ConfigDict:
     calibrate.transition = placeholder(str)  # An estimator: adds a row METHOD+NAME for each method.
     calibrate.identity_mix = placeholder(float)
     calibrate.solver = "newton"
+    calibrate.options = ConfigDict()  # Each method gets the ones that it declares.
     calibrate.example = False  # Trains nothing: takes the workdir's scores, or the built-in ones.
     return calibrate
 
@@ -168,4 +169,6 @@ def default_config() -> ConfigDict:
     record.train_predictions = False
     record.embeddings = False  # Of all three splits.
     record.checkpoint_minutes = 10.0  # The most work that a crash may lose.
-    return config.lock()
+    config.lock()
+    config.calibrate.options.unlock()
+    return config

@@ -16,7 +16,7 @@ from transts_jax.correction import rank_suspects
 from transts_jax.experiments import run
 from transts_jax.experiments.compare import compare_methods
 from transts_jax.experiments.config_files import load_config
-from transts_jax.experiments.npc_folder import npc_folder
+from transts_jax.experiments.npc import npc_folder
 from transts_jax.experiments.npc_rows import with_npc
 
 CONFIG = Path(__file__).parents[1] / "configs/fashion_mnist_npc.py"

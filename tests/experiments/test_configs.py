@@ -2,12 +2,11 @@ import pytest
 
 from tests.processes import PROJECT
 from transts_jax.data import DATASETS
-from transts_jax.experiments.auxiliary import estimator_config, needs_separate_estimator
 from transts_jax.experiments.builders import create_method
 from transts_jax.experiments.compare import check_options
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.sweep import check_sweep
-from transts_jax.experiments.training_fields import changes
+from transts_jax.experiments.workdir import changes, estimator_config, needs_separate_estimator
 from transts_jax.noise import NOISE_KINDS
 
 

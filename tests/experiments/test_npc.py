@@ -9,8 +9,8 @@ import transts_jax as tj
 from tests.correction.blobs import NOISE, TEST, TRAIN, VAL
 from tests.runs import checkpoint_arrays, short_config
 from transts_jax.experiments import default_config, run
-from transts_jax.experiments.noisy_data import load_dataset
-from transts_jax.experiments.npc_folder import npc_folder
+from transts_jax.experiments.builders import load_dataset
+from transts_jax.experiments.npc import npc_folder
 from transts_jax.training.loop import Loop
 
 pytestmark = pytest.mark.usefixtures("short_frozen_fits")

@@ -18,7 +18,7 @@ from tests.runs import (
     short_config,
 )
 from transts_jax.experiments import run
-from transts_jax.experiments.training_fields import default_workdir
+from transts_jax.experiments.workdir import default_workdir
 from transts_jax.training.loop import Loop
 
 

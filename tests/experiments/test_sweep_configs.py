@@ -7,7 +7,7 @@ from tests.processes import PROJECT, script
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep
-from transts_jax.experiments.training_fields import changes
+from transts_jax.experiments.workdir import changes
 
 TAU_SWEEP, NOISE_SWEEP = (f"{PROJECT}/configs/{name}_sweep.py" for name in ("tau", "noise"))
 

@@ -15,7 +15,7 @@ from transts_jax.api.noisy_evaluation import noise_of_test_labels
 from transts_jax.api.npc_fitting import check_strength, corrector_from_votes
 from transts_jax.core.problems import quietly
 from transts_jax.correction import PRIORS, Prior, frozen, model
-from transts_jax.experiments.npc_folder import FineTuned
+from transts_jax.experiments.npc import FineTuned
 from transts_jax.inputs.checks import Floats
 from transts_jax.report import Comparison, Result
 from transts_jax.report.corrections import Corrections, analyse

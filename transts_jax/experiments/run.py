@@ -8,11 +8,10 @@ from transts_jax import report
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
 from transts_jax.experiments.compare import check_options, compare_methods
-from transts_jax.experiments.npc_folder import FineTuned, load_fine_tuned, npc_folder
+from transts_jax.experiments.npc import FineTuned, fine_tune, load_fine_tuned, npc_folder
 from transts_jax.experiments.npc_rows import check_npc, wants_npc, with_npc
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
-from transts_jax.experiments.training_fields import changes
-from transts_jax.experiments.workdir import Workdir
+from transts_jax.experiments.workdir import Workdir, changes
 from transts_jax.scores import Scores
 from transts_jax.sweeps.sweeping import RunsByNoise
 from transts_jax.training import hosts
@@ -40,8 +39,6 @@ def train_npc(config: ConfigDict, workdir: Path, scores: Scores) -> FineTuned | 
     if finished := hosts.on_first(load_fine_tuned, folder):
         say(f"Already trained: {folder}")
         return finished
-    with needs_extra("train", "Fine-tuning NPC"):
-        from transts_jax.experiments.npc_training import fine_tune
     return fine_tune(config, workdir, scores, folder)
 
 

@@ -13,7 +13,7 @@ from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.experiments import example, run
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import check_field, config_name, flatten, load_config
-from transts_jax.experiments.training_fields import changes, default_workdir
+from transts_jax.experiments.workdir import changes, default_workdir
 from transts_jax.scores import Scores, load_scores
 from transts_jax.training import hosts
 

@@ -15,11 +15,24 @@ from ml_collections import ConfigDict
 
 from transts_jax.core.progress import say
 from transts_jax.data import Dataset
-from transts_jax.experiments import auxiliary
-from transts_jax.experiments.builders import create_method, create_npc_network, create_preprocessing
-from transts_jax.experiments.noisy_data import NoisyData, add_noise_and_split, load_dataset
-from transts_jax.experiments.training_fields import shared_name
-from transts_jax.experiments.workdir import Workdir, requested_arrays
+from transts_jax.experiments.builders import (
+    NoisyData,
+    add_noise_and_split,
+    create_method,
+    create_npc_network,
+    create_preprocessing,
+    load_dataset,
+)
+from transts_jax.experiments.workdir import (
+    Workdir,
+    estimator_config,
+    find_neighbour,
+    needs_separate_estimator,
+    requested_arrays,
+    shared_folder,
+    shared_name,
+    sridn_config,
+)
 from transts_jax.scores import Scores
 from transts_jax.training import devices, hosts
 from transts_jax.training.stages import Stages, Trained, TrainingMethod
@@ -33,7 +46,7 @@ def train_classifier(config: ConfigDict, workdir: Path) -> Scores:
 
 def train_shared(config: ConfigDict, workdir: Path) -> Scores:
     """Returns the scores of a run that `workdir` needs, from the folder that runs share."""
-    config, folder = copy.deepcopy(config), auxiliary.shared_folder(config, workdir)
+    config, folder = copy.deepcopy(config), shared_folder(config, workdir)
     config.estimator.dir = str(folder)
     data = prepare_data(config, workdir)
     return _run(config, data, Workdir(folder / shared_name(config, data.fingerprint)))
@@ -58,8 +71,8 @@ def _keys(config: ConfigDict) -> Array:
 def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
     method = create_method(config, data.num_classes, len(data.train))
     _check_needs(method, config, data)
-    estimator = auxiliary.estimator_config(config)
-    separate = auxiliary.needs_separate_estimator(config)
+    estimator = estimator_config(config)
+    separate = needs_separate_estimator(config)
     if separate:
         # A mistake in the estimator's fields should not wait for the classifier to finish.
         create_method(estimator, data.num_classes, len(data.train))
@@ -83,7 +96,7 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
         on_train = "train_estimator_logits" in wanted
         if separate:
             estimator.record.train_predictions = on_train
-            folder = auxiliary.shared_folder(config, workdir.path)
+            folder = shared_folder(config, workdir.path)
             shared = _shared_run(estimator, data, workdir.path, folder)
             arrays["val_estimator_logits"] = shared.val_estimator_logits
             arrays["train_estimator_logits"] = shared.train_estimator_logits if on_train else None
@@ -158,15 +171,15 @@ def _best_epoch_arrays(trained: Trained, data: NoisyData, on_train: bool) -> dic
 
 
 def _shared_run(config: ConfigDict, data: NoisyData, workdir: Path, folder: Path) -> Scores:
-    scores = hosts.on_first(auxiliary.find_neighbour, config, data.fingerprint, workdir)
+    scores = hosts.on_first(find_neighbour, config, data.fingerprint, workdir)
     return scores or _run(config, data, Workdir(folder / shared_name(config, data.fingerprint)))
 
 
 def _sridn_probs(config: ConfigDict, dataset: Dataset, workdir: Path) -> Any:
     """Returns a clean-label network's probabilities, in the data set's order."""
-    clean = auxiliary.sridn_config(config)
+    clean = sridn_config(config)
     data = add_noise_and_split(clean, _keys(clean)[0], dataset)
-    scores = _shared_run(clean, data, workdir, auxiliary.shared_folder(config, workdir))
+    scores = _shared_run(clean, data, workdir, shared_folder(config, workdir))
     assert scores.train_logits is not None
     logits = np.concatenate([scores.train_logits, scores.val_logits])
     _, first = np.unique(data.rows, return_index=True)

@@ -1,17 +1,81 @@
-"""The run directory, and its record of what was trained there."""
+"""Run directories: what decides a run, how it is named, its record, and the runs that it shares."""
 
+import contextlib
+import copy
 import dataclasses
+import functools
+import hashlib
 import importlib.metadata
 import json
+import os
 import platform
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from transts_jax.core.files import write_text
-from transts_jax.experiments.training_fields import OWN_DATA, changes
+from transts_jax.core.progress import say
+from transts_jax.experiments.config import default_config
+from transts_jax.experiments.config_files import flatten
 from transts_jax.scores import Scores, load_scores
+
+# Data is recognised by its fingerprint, so its folder may move.
+_NOT_TRAINING = ("calibrate.", "sweep.", "npc.", "record.", "estimator.dir", "data.dir")
+OWN_DATA = ("image_folders", "npz")
+_LONGEST_SUFFIX = 100
+
+
+@functools.cache
+def default_fields() -> Mapping[str, Any]:
+    """The default of every field, under its dotted name."""
+    return flatten(default_config().to_dict())
+
+
+def training_fields(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the fields that decide the scores, as JSON would hold them.
+
+    A field that a stored config lacks is newer than it, and so had its default.
+    """
+    tree = config.to_dict() if isinstance(config, ConfigDict) else config
+    fields = {**default_fields(), **flatten(tree)}
+    kept = {name: value for name, value in fields.items() if not name.startswith(_NOT_TRAINING)}
+    return json.loads(json.dumps(kept))
+
+
+def changes(
+    before: ConfigDict | Mapping[str, Any], after: ConfigDict
+) -> dict[str, tuple[Any, Any]]:
+    """Returns the old and the new value of each training field that differs."""
+    old, new = training_fields(before), training_fields(after)
+    pairs = {name: (old.get(name), new.get(name)) for name in new | old}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def digest(text: str) -> str:
+    """A short hash, for the name of a folder."""
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def default_workdir(name: str, config: ConfigDict, original: ConfigDict) -> Path:
+    """Returns `runs/NAME`, suffixed with the fields of training that differ from `original`."""
+    suffix = "".join(f"-{field}={new}" for field, (_, new) in changes(original, config).items())
+    if config.data.name in OWN_DATA and config.data.dir not in (None, original.data.dir):
+        folder = Path(config.data.dir).expanduser().resolve()
+        suffix += f"-{folder.stem}-{digest(str(folder))}"
+    readable = re.sub(r"[^\w.=-]+", "_", suffix)[:_LONGEST_SUFFIX]
+    if readable != suffix:
+        readable += f"-{digest(suffix)}"
+    return Path("runs") / (name + readable)
+
+
+def shared_name(config: ConfigDict, data_fingerprint: str) -> str:
+    """Returns a directory name that every run in need of this same network arrives at."""
+    identity = json.dumps([changes(default_config(), config), data_fingerprint], sort_keys=True)
+    return f"{config.data.name}-{config.noise.kind}-{config.model.name}-{digest(identity)}"
+
 
 FORMAT_VERSION = 1
 _PACKAGES = ("transts-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -156,3 +220,60 @@ class Workdir:
             "versions": _versions(),
         }
         write_text(self._record_file, json.dumps(record, indent=2, ensure_ascii=False) + "\n")
+
+
+def estimator_config(config: ConfigDict) -> ConfigDict:
+    """Returns the config of the cross-entropy run that estimates the noise for `config`."""
+    derived, defaults = copy.deepcopy(config), default_config()
+    derived.train.method, derived.train.loss = defaults.train.method, defaults.train.loss
+    derived.train.post_processor = None
+    derived.loss, derived.estimator = defaults.loss, defaults.estimator
+    # Another architecture does not inherit the classifier's size or weights.
+    if config.estimator.model.name is not None:
+        derived.model = defaults.model
+    for section in ("model", "train"):
+        given = config.estimator[section].items()
+        derived[section].update({name: value for name, value in given if value is not None})
+    for section in ("method", "npc", "calibrate", "sweep"):
+        derived[section] = defaults[section]
+    derived.record.train_predictions = derived.record.embeddings = False
+    return derived
+
+
+def needs_separate_estimator(config: ConfigDict) -> bool:
+    """Whether the estimator is another network than the classifier."""
+    differing = changes(config, estimator_config(config))
+    return config.estimator.separate and any(not x.startswith("estimator.") for x in differing)
+
+
+def sridn_config(config: ConfigDict) -> ConfigDict:
+    """Returns the config of the run on clean labels whose doubts choose SRIDN's wrong labels."""
+    derived = estimator_config(config)
+    derived.noise = default_config().noise
+    derived.noise.kind, derived.noise.rate = "none", 0.0
+    derived.train.epochs = config.noise.classifier_epochs
+    derived.record.train_predictions = True
+    return derived
+
+
+def shared_folder(config: ConfigDict, workdir: Path) -> Path:
+    """Returns the folder in which a run keeps its auxiliary runs."""
+    if config.estimator.dir is not None:
+        return Path(config.estimator.dir).expanduser()
+    parent = workdir.resolve().parent
+    unwritable = parent.exists() and not os.access(parent, os.W_OK)
+    return (workdir if unwritable else parent) / "estimators"
+
+
+def find_neighbour(config: ConfigDict, fingerprint: str, workdir: Path) -> Scores | None:
+    """Returns the scores of a finished run of `config` that lies beside `workdir`, if any."""
+    for record in sorted(workdir.resolve().parent.glob("*/run.json")):
+        # Any other run, or another program's file, fails one of these steps.
+        with contextlib.suppress(ValueError, OSError, KeyError, TypeError, AttributeError):
+            theirs = copy.deepcopy(config)
+            theirs.estimator.update(json.loads(record.read_bytes())["config"]["estimator"])
+            scores = Workdir(record.parent).finished_scores(theirs, fingerprint)
+            if scores and not needs_separate_estimator(theirs):
+                say(f"Reusing {record.parent}")
+                return scores
+    return None

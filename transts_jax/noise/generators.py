@@ -2,20 +2,34 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int
 from numpy.typing import ArrayLike, NDArray
 
 from transts_jax.core.names import NameTable
-from transts_jax.noise import instance, matrices, similarity
-from transts_jax.noise.sampling import NoisyLabels, draw_labels, realised_transition
+from transts_jax.noise import instance, matrices
+from transts_jax.noise.matrices import draw_labels, realised_transition
 
 # Wide enough for a matrix printed with three decimals.
 _ROW_SUM_TOLERANCE = 5e-3
+
+
+class NoisyLabels(NamedTuple):
+    """Corrupted labels.
+
+    Attributes:
+        labels: The observed class of each row.
+        transition: The realised matrix: the share of true class i that was labelled j.
+        rate: The realised share of wrong labels.
+    """
+
+    labels: Int[Array, " n"]
+    transition: Float[Array, "k k"]
+    rate: Float[Array, ""]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +99,7 @@ def _given_matrix(key: Array, data: LabelledData, rate: float) -> Array:
 
 def _sridn(key: Array, data: LabelledData, rate: float) -> Array:
     probs = _required(data, "classifier_probs", len(data.labels), data.num_classes)
-    return jnp.asarray(similarity.sridn(data.labels, probs, rate))
+    return jnp.asarray(instance.sridn(data.labels, probs, rate))
 
 
 def _asymmetric(key: Array, data: LabelledData, rate: float) -> Array:

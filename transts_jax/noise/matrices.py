@@ -1,10 +1,31 @@
-"""Transition matrices of class-conditional noise. The rate may be traced."""
+"""Transition matrices of class-conditional noise, and labels drawn from them.
+
+A rate may be traced.
+"""
+
+import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int
 
 _UNEVEN_WEIGHTS = (0.5, 1.5)
+
+
+@jax.jit
+def draw_labels(key: Array, labels: ArrayLike, transition: ArrayLike) -> Int[Array, " n"]:
+    """Draws each row's observed label from its true class's row of the matrix."""
+    return jax.random.categorical(key, jnp.log(transition)[labels])
+
+
+@functools.partial(jax.jit, static_argnames="num_classes")
+def realised_transition(
+    labels: ArrayLike, noisy_labels: ArrayLike, num_classes: int
+) -> Float[Array, "k k"]:
+    """Returns the share of each true class given each label. An absent class has no noise."""
+    counts = jnp.zeros((num_classes, num_classes), jnp.int32).at[labels, noisy_labels].add(1)
+    counts += jnp.diag(counts.sum(axis=1) == 0).astype(jnp.int32)
+    return counts / counts.sum(axis=1, keepdims=True)
 
 
 def symmetric(num_classes: int, rate: ArrayLike) -> Float[Array, "k k"]:

@@ -16,7 +16,7 @@ import jax
 from transts_jax.core.files import replace_atomically, write_text
 from transts_jax.core.problems import exit_on_user_error, needs_extra
 from transts_jax.experiments.config_files import config_name
-from transts_jax.experiments.training_fields import digest
+from transts_jax.experiments.workdir import digest
 from transts_jax.report.table import print_cells
 from transts_jax.studies import cost
 from transts_jax.studies.drawings import draw

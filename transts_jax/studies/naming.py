@@ -8,7 +8,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from transts_jax.core.problems import needs_extra
-from transts_jax.experiments.training_fields import OWN_DATA, changes, digest
+from transts_jax.experiments.workdir import OWN_DATA, changes, digest
 
 
 def run_name(config: ConfigDict) -> str:

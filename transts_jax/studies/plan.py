@@ -11,10 +11,10 @@ from ml_collections import ConfigDict
 
 from transts_jax.core.names import NameTable, check_choice
 from transts_jax.core.problems import needs_extra
-from transts_jax.experiments import auxiliary, default_config
+from transts_jax.experiments import default_config
 from transts_jax.experiments.config_files import check_field
 from transts_jax.experiments.npc_rows import NPC_ROWS
-from transts_jax.experiments.training_fields import changes
+from transts_jax.experiments.workdir import changes, estimator_config
 from transts_jax.report import UNCALIBRATED
 from transts_jax.studies.axes import Line, Settings
 from transts_jax.studies.measures import MEASURES
@@ -144,7 +144,7 @@ def _check_training(config: ConfigDict) -> None:
 
 
 def _run_of(config: ConfigDict) -> Run:
-    config, estimator = copy.deepcopy(config), auxiliary.estimator_config(config)
+    config, estimator = copy.deepcopy(config), estimator_config(config)
     differing = changes(config, estimator)
     if all(field.startswith("estimator.") for field in differing):
         # It is its own estimator, and under this name it also serves the other runs as theirs.

@@ -19,7 +19,7 @@ from transts_jax.experiments.compare import check_options
 from transts_jax.experiments.config_files import flatten
 from transts_jax.experiments.npc_rows import NPC_ROWS, check_npc, npc_result
 from transts_jax.experiments.rows import Row, choose_rows, method_row
-from transts_jax.experiments.training_fields import default_fields
+from transts_jax.experiments.workdir import default_fields
 from transts_jax.report import UNCALIBRATED, Result
 from transts_jax.report.judge import Entry, Judge
 from transts_jax.scores import Scores

@@ -9,13 +9,12 @@ from tests.processes import PROJECT
 from tests.runs import short_config
 from transts_jax.experiments.builders import create_method
 from transts_jax.experiments.workdir import requested_arrays
-from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, naming, vary
-from transts_jax.studies.axes import labels_of
-from transts_jax.studies.job import jobs_for
-from transts_jax.studies.local import Slot, find_slots, last_error
+from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, plan, vary
+from transts_jax.studies.jobs import Slot, find_slots, jobs_for, last_error
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.papers import noises, percentiles
 from transts_jax.studies.plan import Planner, select
+from transts_jax.studies.study import labels_of
 from transts_jax.training import machine
 
 LOSSES = vary("train.loss", "mmce", "mbls", name="loss")
@@ -119,13 +118,13 @@ def test_ones_own_data_names_a_run_by_its_place_and_content(tmp_path):
     def name(folder, content):
         folder.mkdir(exist_ok=True)
         (folder / "images.npz").write_bytes(content)
-        naming._contents.cache_clear()
-        return naming.run_name(short_config(data__name="npz", data__dir=str(folder)))
+        plan._contents.cache_clear()
+        return plan.run_name(short_config(data__name="npz", data__dir=str(folder)))
 
     first = name(tmp_path / "a", b"12")
     assert name(tmp_path / "a", b"12") == first
     assert first not in (name(tmp_path / "a", b"21"), name(tmp_path / "b", b"12"))
-    moved = [naming.run_name(short_config(data__name="cifar10", data__dir=x)) for x in "ab"]
+    moved = [plan.run_name(short_config(data__name="cifar10", data__dir=x)) for x in "ab"]
     assert moved[0] == moved[1]
 
 

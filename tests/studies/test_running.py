@@ -5,9 +5,8 @@ from pathlib import Path
 
 from tests.processes import PROJECT, script
 from tests.studies.tiny import get_config
-from transts_jax.studies.job import jobs_for
+from transts_jax.studies.jobs import jobs_for, run_jobs
 from transts_jax.studies.plan import Planner
-from transts_jax.studies.running import run_jobs
 
 TINY = Path(__file__).with_name("tiny.py")
 

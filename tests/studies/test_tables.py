@@ -12,11 +12,9 @@ from tests.processes import PROJECT
 from tests.runs import short_config
 from tests.studies.tiny import get_config
 from transts_jax.studies import Published, Study, Table, axis, calibrators
-from transts_jax.studies.drawings import draw
-from transts_jax.studies.formats import grid, to_csv, to_latex, to_markdown
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.plan import Planner
-from transts_jax.studies.summary import fill
+from transts_jax.studies.tables import draw, fill, grid, to_csv, to_latex, to_markdown
 
 HOSTILE = "=a_b|<i>$5%"
 STORED = PROJECT / "tests/stored"

@@ -10,7 +10,7 @@ import pytest
 import transts_jax as tj
 from tests import reference
 from transts_jax.noise import corrupt, matrices
-from transts_jax.sweeps import bootstrap_rows, chunks, default_percentiles, setting
+from transts_jax.sweeps import batching, bootstrap_rows, default_percentiles
 
 # Sweeps reach poor settings on purpose, and the single fits warn of them.
 pytestmark = pytest.mark.filterwarnings("ignore::transts_jax.CalibrationWarning")
@@ -137,11 +137,11 @@ def test_fresh_corruption_equals_single_fits(transition, solver, extra):
     ],
 )
 def test_one_compilation_serves_all_chunks_and_other_values(first, second, monkeypatch, caplog):
-    traces, fit = [], setting.fit_temperature
+    traces, fit = [], batching.fit_temperature
     monkeypatch.setattr(
         setting, "fit_temperature", lambda *args, **kw: traces.append(1) or fit(*args, **kw)
     )
-    two_at_once = 2 * chunks.setting_bytes(300, 0, NUM_CLASSES, 64, "newton")
+    two_at_once = 2 * batching.setting_bytes(300, 0, NUM_CLASSES, 64, "newton")
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for seed, axes in enumerate([first, second]):
             scores = planted(300, seed=seed)
@@ -183,7 +183,7 @@ def test_default_percentiles_follow_the_class_share(num_classes, lowest):
 
 @pytest.mark.parametrize(("budget", "size"), [(1, 1), (39, 3), (100, 6), (10**6, 11)])
 def test_chunks_are_even_and_within_the_budget(budget, size):
-    assert chunks.chunk_size(11, 10, budget) == size
+    assert batching.chunk_size(11, 10, budget) == size
 
 
 @pytest.mark.parametrize(

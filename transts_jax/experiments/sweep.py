@@ -9,8 +9,16 @@ from ml_collections import ConfigDict
 from transts_jax.noise import NOISE_KINDS
 from transts_jax.scores import Scores
 from transts_jax.sweeps import SweepResult, default_percentiles, sweep
-from transts_jax.sweeps.axes import AXES, NOISE_AXES, Axes, check_axes, check_estimator
-from transts_jax.sweeps.sweeping import RunsByNoise, check_memory_budget, check_metrics
+from transts_jax.sweeps.sweeping import (
+    AXES,
+    NOISE_AXES,
+    Axes,
+    RunsByNoise,
+    check_axes,
+    check_estimator,
+    check_memory_budget,
+    check_metrics,
+)
 from transts_jax.transition.anchors import NUM_ANCHORS
 
 

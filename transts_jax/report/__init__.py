@@ -10,8 +10,7 @@ from transts_jax.report.figures import (
 from transts_jax.report.holdout import compare
 from transts_jax.report.judge import curves
 from transts_jax.report.page import write_page
-from transts_jax.report.sweep import print_sweep
-from transts_jax.report.sweep_figure import plot_sweep
+from transts_jax.report.sweep import plot_sweep, print_sweep
 from transts_jax.report.table import write_csv
 from transts_jax.report.verdict import print_comparison
 

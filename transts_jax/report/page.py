@@ -16,8 +16,7 @@ from transts_jax.report import figures, table, verdict
 from transts_jax.report.accuracy_curves import ROUND_THRESHOLDS
 from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
 from transts_jax.report.corrections import CHANGE_HEADINGS
-from transts_jax.report.sweep import setting_axes, sweep_table
-from transts_jax.report.sweep_figure import plot_sweep
+from transts_jax.report.sweep import plot_sweep, setting_axes, sweep_table
 from transts_jax.sweeps import SweepResult
 
 

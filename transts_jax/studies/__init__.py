@@ -1,8 +1,16 @@
 """Tables of many runs: what a study file is written with. `study.py` runs one."""
 
-from transts_jax.studies.axes import Axis, axis, calibrators, metrics, vary
-from transts_jax.studies.published import Published
-from transts_jax.studies.study import Study, Table, load_study
+from transts_jax.studies.study import (
+    Axis,
+    Published,
+    Study,
+    Table,
+    axis,
+    calibrators,
+    load_study,
+    metrics,
+    vary,
+)
 
 __all__ = [
     "Axis",

@@ -8,8 +8,7 @@ from typing import Any
 
 import submitit
 
-from transts_jax.studies.job import Job
-from transts_jax.studies.local import Endings, last_error
+from transts_jax.studies.jobs import Endings, Job, last_error
 
 # Slurm refuses a longer array, unless it was set up otherwise.
 _LONGEST_ARRAY = 1000

@@ -19,14 +19,10 @@ from transts_jax.experiments.config_files import config_name
 from transts_jax.experiments.workdir import digest
 from transts_jax.report.table import print_cells
 from transts_jax.studies import cost
-from transts_jax.studies.drawings import draw
-from transts_jax.studies.formats import FORMATS, grid
-from transts_jax.studies.job import Job, jobs_for
-from transts_jax.studies.local import Endings, find_slots, run_locally
+from transts_jax.studies.jobs import Endings, Job, find_slots, jobs_for, run_jobs, run_locally
 from transts_jax.studies.plan import Cell, Planner, select
-from transts_jax.studies.running import run_jobs
 from transts_jax.studies.study import load_study
-from transts_jax.studies.summary import Filled, fill
+from transts_jax.studies.tables import FORMATS, Filled, draw, fill, grid
 
 _MOST_JOBS_LISTED = 20
 _MOST_COLUMNS_PRINTED = 8

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from transts_jax.core.problems import needs_extra
-from transts_jax.studies.job import Job
+from transts_jax.studies.jobs import Job
 from transts_jax.studies.outcomes import Outcomes
 
 

@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from transts_jax.studies.axes import Axis, axis, calibrators, vary
+from transts_jax.studies.study import Axis, axis, calibrators, vary
 
 # docs/noise.md says why the TransTS paper's "Asym" is uneven noise, and NPC's "ASN" is not.
 _NOISE_KINDS = {

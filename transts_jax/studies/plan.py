@@ -3,8 +3,12 @@
 import copy
 import dataclasses
 import fnmatch
+import functools
+import hashlib
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
@@ -14,13 +18,11 @@ from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import default_config
 from transts_jax.experiments.config_files import check_field
 from transts_jax.experiments.npc_rows import NPC_ROWS
-from transts_jax.experiments.workdir import changes, estimator_config
+from transts_jax.experiments.workdir import OWN_DATA, changes, digest, estimator_config
 from transts_jax.report import UNCALIBRATED
-from transts_jax.studies.axes import Line, Settings
-from transts_jax.studies.measures import MEASURES
-from transts_jax.studies.naming import run_name
+from transts_jax.studies.outcomes import MEASURES
 from transts_jax.studies.scoring import Request
-from transts_jax.studies.study import Study, Table
+from transts_jax.studies.study import Line, Settings, Study, Table
 
 _NOT_FIELDS = {
     "config": None,
@@ -175,3 +177,42 @@ def select(cells: Sequence[Cell], only: Mapping[str, Sequence[str]]) -> list[Cel
     if not chosen:
         raise ValueError("No cell passes all of the filters.")
     return chosen
+
+
+def run_name(config: ConfigDict) -> str:
+    """Published data may move. A user's files count by their place and by what they hold."""
+    with needs_extra("train", "A study"):
+        from transts_jax.data import DATASETS
+    identity = {field: new for field, (_, new) in changes({}, config).items()}
+    data, train, noise = config.data, config.train, config.noise
+    is_own = data.name in OWN_DATA or not DATASETS.is_built_in(data.name)
+    for field, place in {"data.dir": is_own and data.dir, "noise.matrix": noise.matrix}.items():
+        if place:
+            path = Path(place).expanduser().resolve()
+            identity[field] = str(path), _contents(path)
+    parts = (
+        data.name,
+        noise.kind if noise.kind == "none" else f"{noise.kind}{100 * noise.rate:g}",
+        config.model.name,
+        train.loss if train.method == "standard" else train.method,
+        f"seed{config.seed}",
+        digest(json.dumps(identity, sort_keys=True)),
+    )
+    return "-".join(parts)
+
+
+@functools.cache
+def _contents(path: Path) -> str:
+    """A file's hash. In a folder, reading every image would be slow, so most count by size."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if not path.is_dir():
+        return "missing"
+    from transts_jax.data.image_files import files_under
+
+    files = {
+        name: _contents(path / name) if name.endswith(".npz") else (path / name).stat().st_size
+        for name in files_under(path)
+    }
+    return digest(json.dumps(files))

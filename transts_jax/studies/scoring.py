@@ -23,8 +23,7 @@ from transts_jax.experiments.workdir import default_fields
 from transts_jax.report import UNCALIBRATED, Result
 from transts_jax.report.judge import Entry, Judge
 from transts_jax.scores import Scores
-from transts_jax.studies.measures import measures_of
-from transts_jax.studies.outcomes import Outcome
+from transts_jax.studies.outcomes import Outcome, measures_of
 
 _NO_HOLD_OUT = "Failed: data.val_fraction=0 leaves no rows to calibrate on."
 

@@ -1,16 +1,148 @@
-"""What a study file describes: tables, and the seeds over which each cell is repeated."""
+"""What a study file describes: axes of named choices, tables of them, and the seeds to repeat."""
 
+import csv
 import dataclasses
+import functools
+import math
 import re
-from collections.abc import Callable, Sequence
-from typing import Literal, get_args
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
 
 from ml_collections import ConfigDict
 
+from transts_jax.core.files import PathLike
 from transts_jax.core.names import check_choice
 from transts_jax.experiments.config_files import load_config
-from transts_jax.studies.axes import Axis, Settings
-from transts_jax.studies.published import Published
+
+Settings = Mapping[str, Any]
+
+
+class Choice(NamedTuple):
+    """One value of one named axis, and the settings that it stands for."""
+
+    name: str
+    label: str
+    settings: Settings
+
+
+Line = tuple[Choice, ...]
+
+
+def labels_of(line: Line) -> tuple[str, ...]:
+    """The labels that head a row or a column."""
+    return tuple(choice.label for choice in line)
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    """Rows or columns. `a * b` has every pair, and `a + b` has those of `a`, then those of `b`."""
+
+    lines: tuple[Line, ...] = ((),)
+
+    def __post_init__(self) -> None:
+        if not self.lines:
+            raise ValueError("An axis needs at least one value.")
+        if len({tuple(choice.name for choice in line) for line in self.lines}) > 1:
+            raise ValueError("Axes that are added must have the same names, in the same order.")
+        if len(set(map(labels_of, self.lines))) < len(self.lines):
+            raise ValueError(f"The axis {' × '.join(self.names)} has a label twice.")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(choice.name for choice in self.lines[0])
+
+    def __mul__(self, other: "Axis") -> "Axis":
+        return Axis(tuple(outer + inner for outer in self.lines for inner in other.lines))
+
+    def __add__(self, other: "Axis") -> "Axis":
+        return Axis(self.lines + other.lines)
+
+    def only(self, *labels: str) -> "Axis":
+        """The lines that have one of these labels."""
+        known = dict.fromkeys(label for line in self.lines for label in labels_of(line))
+        if unknown := [label for label in labels if label not in known]:
+            raise ValueError(f"Unknown label {unknown[0]!r}. Choose from: {', '.join(known)}.")
+        return Axis(tuple(line for line in self.lines if set(labels_of(line)) & set(labels)))
+
+    def extended(self, more: "Axis") -> "Axis":
+        """Adds the values of a single axis after those of the same name, if there are any."""
+        if len(more.names) != 1:
+            raise ValueError("Extend by one axis at a time.")
+        if more.names[0] not in self.names:
+            return self
+        place = self.names.index(more.names[0])
+        last_of_kind = {labels_of(x[:place] + x[place + 1 :]): x for x in self.lines}
+        lines = []
+        for line in self.lines:
+            lines.append(line)
+            if any(line is last for last in last_of_kind.values()):
+                lines += [line[:place] + added + line[place + 1 :] for added in more.lines]
+        return Axis(tuple(lines))
+
+
+def axis(name: str, choices: Mapping[str, Settings]) -> Axis:
+    """An axis with settings for each label.
+
+    Args:
+        name: What `--only` calls it.
+        choices: Settings by label. A setting is a dotted config field, or one of `config` (the
+            `ConfigDict` to start from), `calibrator`, `options`, `metric` and `val_rows`.
+    """
+    return Axis(tuple((Choice(name, str(label), dict(x)),) for label, x in choices.items()))
+
+
+def vary(field: str, *values: Any, name: str | None = None) -> Axis:
+    """An axis over the values of one setting, which also names it unless `name` is given."""
+    return axis(name or field, {str(value): {field: value} for value in values})
+
+
+def calibrators(*names: str) -> Axis:
+    """An axis over rows of `results.csv`, such as `uncalibrated`, `transts` and `npc`."""
+    return vary("calibrator", *names)
+
+
+def metrics(*names: str) -> Axis:
+    """An axis over what is measured, such as `ece` and `temperature`."""
+    return vary("metric", *names)
+
+
+@dataclasses.dataclass(frozen=True)
+class Published:
+    """Figures from a paper.
+
+    Attributes:
+        file: A CSV laid out like the table. A row starts with its labels, and a column is headed by
+            its labels, joined by spaces. Figures are as printed, so mostly in percent. Any row,
+            column or cell may be missing.
+        source: The paper, the table and its setting.
+    """
+
+    file: PathLike
+    source: str
+
+    @functools.cached_property
+    def _rows(self) -> list[list[str]]:
+        with Path(self.file).open(encoding="utf-8-sig", newline="") as file:
+            return [[cell.strip() for cell in row] for row in csv.reader(file) if row] or [[]]
+
+    def figure(self, row: Line, column: Line) -> str | None:
+        """The figure for one cell, as printed."""
+        headings, *rows = self._rows
+        labels, heading = list(labels_of(row)), " ".join(labels_of(column))
+        found = next((cells for cells in rows if cells[: len(labels)] == labels), [])
+        text = dict(zip(headings, found, strict=False)).get(heading)
+        if text and not _is_finite(text):
+            raise ValueError(f"{self.file} has {text!r} under {heading!r}, which is not a number.")
+        return text or None
+
+
+def _is_finite(text: str) -> bool:
+    try:
+        return math.isfinite(float(text))
+    except ValueError:
+        return False
+
 
 Drawing = Literal["bars", "lines", "reliability", "transition"]
 

@@ -10,9 +10,15 @@ from jaxtyping import Array, ArrayLike, Int
 
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import row_weights
-from transts_jax.sweeps.chunks import map_in_chunks
-from transts_jax.sweeps.setting import Plan, fit_and_score
-from transts_jax.sweeps.stack import Rows, Runs, drawn_rows, pick_run
+from transts_jax.sweeps.batching import (
+    Plan,
+    Rows,
+    Runs,
+    drawn_rows,
+    fit_and_score,
+    map_in_chunks,
+    pick_run,
+)
 from transts_jax.transition.anchors import (
     anchor_ranks,
     average_anchors,

@@ -1,5 +1,7 @@
 """`sweep`: it checks the request, lays out the grid, runs it and labels the results."""
 
+import csv
+import io
 import itertools
 import math
 import numbers
@@ -8,22 +10,154 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from transts_jax.api.options import check_option
-from transts_jax.core.names import check_choice
+from transts_jax.core.files import PathLike, write_text
+from transts_jax.core.names import NameTable, check_choice
 from transts_jax.core.temperature_search import PAPER_BOUNDS
+from transts_jax.inputs.text_files import guard_formula
 from transts_jax.metrics.table import choose_metrics
+from transts_jax.options import check_bounds, check_count, check_percentile, check_seed, check_share
 from transts_jax.scores import Scores
-from transts_jax.sweeps import chunks
-from transts_jax.sweeps.axes import AXES, NOISE_AXES, Axes, check_axes, check_estimator, check_value
-from transts_jax.sweeps.fresh import FreshSample, sweep_fresh
-from transts_jax.sweeps.fresh_noise import NoiseSetting, check_classes, kind_indices
+from transts_jax.sweeps import batching
+from transts_jax.sweeps.batching import STATUS, Plan, Runs, stack_runs
+from transts_jax.sweeps.fresh import (
+    ORACLE,
+    FreshSample,
+    NoiseSetting,
+    check_classes,
+    check_fresh_kind,
+    kind_indices,
+    sweep_fresh,
+)
 from transts_jax.sweeps.published import AnchorSetting, Sample, slots_for, sweep_anchors
-from transts_jax.sweeps.result import FRESH_CORRUPTION, PUBLISHED, SweepResult
-from transts_jax.sweeps.setting import STATUS, Plan
-from transts_jax.sweeps.stack import Runs, stack_runs
 from transts_jax.transition.anchors import NUM_ANCHORS
+
+NOISE_AXES = ("noise_kind", "noise_rate", "seed")
+AXES = (*NOISE_AXES, "bootstrap", "percentile", "num_anchors")
+_ANCHOR_AXES_OF = {
+    "anchor": ("percentile", "num_anchors"),
+    "confident_learning": (),
+    "dual_t": ("percentile",),
+    ORACLE: (),
+}
+
+Axes = dict[str, list[Any]]
+
+
+def default_percentiles(num_classes: int) -> list[float]:
+    """Returns 11 percentiles, from the edge of a balanced class up to 100.
+
+    Example:
+        >>> default_percentiles(100)[:3]
+        [99.0, 99.1, 99.2]
+    """
+    return [round(100 - 10 * step / num_classes, 5) for step in range(10, -1, -1)]
+
+
+def check_value(axis: str, value: Any) -> Any:
+    """Returns one value of an axis as a plain number or string."""
+    if axis == "noise_kind":
+        if not isinstance(value, str):
+            raise TypeError(f"noise_kind must hold names, such as 'symmetric', not {value!r}.")
+        return str(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{axis} must hold single numbers, not {value!r}.")
+    if axis == "noise_rate":
+        if not 0 <= float(value) <= 1:
+            raise ValueError(f"noise_rate must be a fraction from 0 to 1, not {value}.")
+        return float(str(value) if isinstance(value, np.floating) else value)
+    if axis == "percentile":
+        # By way of text, so that a float32 99.6 is labelled 99.6.
+        return float(str(check_percentile(axis, value)))
+    return check_seed(axis, value) if axis == "seed" else check_count(axis, value)
+
+
+def check_axes(given: Mapping[str, Any]) -> Axes:
+    """Returns the values of each axis that is not None, in the order of `AXES`."""
+    return {axis: _values(axis, given[axis]) for axis in AXES if given.get(axis) is not None}
+
+
+def _values(axis: str, given: Any) -> list[Any]:
+    if axis == "bootstrap":
+        if isinstance(given, bool) or not isinstance(given, numbers.Integral) or int(given) < 1:
+            raise ValueError(f"bootstrap must be the number of draws, from 1 up, not {given!r}.")
+        return list(range(int(given)))
+    if hasattr(given, "__array__"):
+        given = np.atleast_1d(np.asarray(given))
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    values = [check_value(axis, value) for value in (given if many else [given])]
+    if not values:
+        raise ValueError(f"{axis} is empty. Give it values, or leave it out.")
+    if len(set(values)) < len(values):
+        repeated = next(value for value in values if values.count(value) > 1)
+        raise ValueError(f"{axis} has {repeated!r} twice.")
+    return values
+
+
+def check_estimator(transition: str, axes: Axes) -> None:
+    """Raises unless the source of the matrix suits the axes."""
+    corrupts = any(axis in axes for axis in NOISE_AXES)
+    if corrupts and isinstance(transition, str) and transition in ("anchor", "patrini"):
+        raise ValueError(
+            "Anchors never read labels, so corrupting one model's labels afresh would not change "
+            "their matrix. To vary the noise under TransTS, stack runs that were trained under "
+            "each noise: {(noise_kind, noise_rate, seed): scores}. To corrupt afresh, set "
+            "transition to confident_learning, dual_t or oracle."
+        )
+    allowed = NameTable("transition for a sweep", _ANCHOR_AXES_OF)[transition]
+    for axis in ("percentile", "num_anchors"):
+        if axis in axes and axis not in allowed:
+            raise ValueError(f"The transition {transition!r} has no {axis} to sweep.")
+    if transition != "anchor" and "noise_rate" not in axes:
+        raise ValueError(f"The transition {transition!r} corrupts afresh, so it needs noise_rate.")
+    for kind in axes.get("noise_kind", ()):
+        check_fresh_kind(kind)
+
+
+PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
+
+
+class SweepResult(dict[str, NDArray[Any]]):
+    """Columns by name, with a row for each setting. `pandas.DataFrame(result)` takes it as it is.
+
+    The columns are `mode`, `transition`, one for each axis, `temperature`, the solver's status,
+    `matrix_error` if a true matrix is known, and the metrics.
+    """
+
+    @property
+    def mode(self) -> str:
+        """Either "published" or "fresh_corruption"."""
+        return str(self["mode"][0])
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The columns that label the settings. The last varies fastest."""
+        return tuple(name for name in self if name in AXES)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Returns a dict of plain Python values for each setting."""
+        columns = [column.tolist() for column in self.values()]
+        return [dict(zip(self, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def to_csv(self, path: PathLike) -> None:
+        """Writes the table atomically, with metrics as fractions. What is unknown is blank."""
+        text = io.StringIO()
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(self)
+        writer.writerows(map(_cells, self.rows()))
+        write_text(path, text.getvalue())
+
+
+def _cells(row: Mapping[str, Any]) -> list[Any]:
+    return [_cell(value) for value in row.values()]
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.7g}"
+    return guard_formula(value) if isinstance(value, str) else value
+
 
 DEFAULT_METRICS = ("accuracy", "ece", "adaptive_ece", "classwise_ece", "nll", "brier")
 
@@ -94,15 +228,11 @@ def sweep(
     num_classes = runs[0].num_classes
     check_choice("solver", solver, ("newton", "grid"))
     names = check_metrics(metrics, num_classes)
-    plan = Plan(solver, check_option("bounds", bounds, num_classes), names, 1, 1)
+    plan = Plan(solver, check_bounds("bounds", bounds), names, 1, 1)
     budget = check_memory_budget(memory_budget)
-    if not isinstance(bootstrap_seed, numbers.Integral) or not 0 <= int(bootstrap_seed) < 2**31:
-        raise ValueError(
-            f"bootstrap_seed must be a whole number from 0 up, not {bootstrap_seed!r}."
-        )
     shared = (
-        np.int32(bootstrap_seed),
-        np.float32(check_option("identity_mix", identity_mix or 0, num_classes)),
+        np.int32(check_seed("bootstrap_seed", bootstrap_seed)),
+        np.float32(check_share("identity_mix", identity_mix or 0)),
     )
 
     if transition == "anchor":
@@ -127,7 +257,7 @@ def check_metrics(metrics: Sequence[str] | None, num_classes: int) -> tuple[str,
 def check_memory_budget(budget: Any) -> int:
     """Returns the budget in bytes."""
     if budget is None:
-        return chunks.MEMORY_BUDGET
+        return batching.MEMORY_BUDGET
     if not isinstance(budget, numbers.Real) or not 1 <= float(budget) < math.inf:
         raise ValueError(f"memory_budget must be a number of bytes, from 1 up, not {budget!r}.")
     return int(float(budget))
@@ -174,9 +304,9 @@ def _chunked(
 ) -> Plan:
     _, val_rows, num_classes = runs.val.logits.shape
     test_rows = runs.test.logits.shape[1] if plan.metrics else 0
-    each = chunks.setting_bytes(val_rows, test_rows, num_classes, num_slots, plan.solver)
-    inner = chunks.chunk_size(_count(settings), each, budget)
-    outer = chunks.chunk_size(_count(samples), inner * each, budget)
+    each = batching.setting_bytes(val_rows, test_rows, num_classes, num_slots, plan.solver)
+    inner = batching.chunk_size(_count(settings), each, budget)
+    outer = batching.chunk_size(_count(samples), inner * each, budget)
     return plan._replace(samples_at_once=outer, settings_at_once=inner)
 
 

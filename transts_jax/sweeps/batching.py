@@ -1,16 +1,23 @@
-"""The scores of several runs as arrays of one shape, and draws of their validation rows."""
+"""What both modes of a sweep share: runs as arrays of one shape, chunks of settings, and one fit."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, ArrayLike, Int
 
 from transts_jax.api.noisy_evaluation import noise_of_test_labels
+from transts_jax.calibrators.temperature import fit_temperature
+from transts_jax.core.binning import NUM_BINS
+from transts_jax.core.softmax import apply_temperature, top_class
 from transts_jax.core.targets import unmixing
 from transts_jax.inputs.conversion import choose_zero_gap, fill_zeros
+from transts_jax.metrics.summary import summarise_predictions
+from transts_jax.metrics.sums import predictions_of
 from transts_jax.scores import Scores
 
 
@@ -113,3 +120,83 @@ def drawn_rows(val: Rows, draw: Array | None, seed: ArrayLike) -> Array | slice:
     length = len(val.labels)
     num_rows = length if val.weights is None else jnp.sum(val.weights > 0, dtype=jnp.int32)
     return _draw_rows(length, num_rows, draw, seed)
+
+
+MEMORY_BUDGET = 2**28
+# How many float32 arrays the size of the logits one setting holds at its peak.
+_COPIES_TO_FIT = {"newton": 10, "grid": 16}
+_COPIES_TO_SCORE = 8
+
+
+def setting_bytes(
+    val_rows: int, test_rows: int, num_classes: int, num_slots: int, solver: str
+) -> int:
+    """Estimates the working memory of one setting, which gathers `num_slots` anchors per class."""
+    rows = _COPIES_TO_FIT[solver] * val_rows + _COPIES_TO_SCORE * test_rows
+    return 4 * num_classes * (rows + (num_slots + 4) * num_classes)
+
+
+def chunk_size(count: int, bytes_each: int, memory_budget: int) -> int:
+    """Returns how many of `count` items to batch: at least one, and evenly, to pad little."""
+    most = max(1, memory_budget // bytes_each)
+    return math.ceil(count / math.ceil(count / most))
+
+
+def map_in_chunks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
+    """Maps over the first axis of a pytree, `size` items at a time."""
+    if size == 1:
+        return lax.map(function, items)
+    count = len(jax.tree.leaves(items)[0])
+    # A shorter last chunk would compile the body again, so the last item fills it up.
+    padded = jnp.minimum(jnp.arange(count + -count % size), count - 1)
+    results = lax.map(function, jax.tree.map(lambda x: x[padded], items), batch_size=size)
+    return jax.tree.map(lambda x: x[:count], results)
+
+
+STATUS = ("converged", "at_bound", "num_steps")
+
+
+class Plan(NamedTuple):
+    """The static part of a sweep: a loop over samples of rows, and within it one over settings.
+
+    Attributes:
+        samples_at_once: The chunk size of the outer loop.
+        settings_at_once: That of the inner loop.
+    """
+
+    solver: str
+    bounds: tuple[float, float]
+    metrics: tuple[str, ...]
+    samples_at_once: int
+    settings_at_once: int
+
+
+def fit_and_score(
+    val: Rows,
+    test: Rows,
+    transition: Array,
+    true_diagonal: Array,
+    identity_mix: ArrayLike,
+    plan: Plan,
+) -> dict[str, Array]:
+    """Returns one row of the table, without its axes."""
+    identity = jnp.eye(len(transition), dtype=jnp.float32)
+    transition = identity_mix * identity + (1 - identity_mix) * transition
+    fit = fit_temperature(
+        val.logits,
+        val.labels,
+        transition,
+        weights=val.weights,
+        solver=plan.solver,
+        bounds=plan.bounds,
+    )
+    row = {name: getattr(fit, name) for name in ("temperature", *STATUS)}
+    row["matrix_error"] = jnp.mean(jnp.diag(transition) - true_diagonal)
+    if plan.metrics:
+        probs = apply_temperature(test.logits, fit.temperature)
+        predictions = predictions_of(probs, test.labels, test.weights)
+        if test.unmixing is not None:
+            correct = test.unmixing[test.labels, top_class(probs)]
+            predictions = predictions._replace(correct=correct, unmixing=test.unmixing)
+        row |= summarise_predictions(predictions, test.weights, plan.metrics, NUM_BINS)
+    return row

@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 
 from tests.tables.samples import CLASSES, LOGITS, NUM_ROWS, PROBS, calibrator, frame, save
 from transts_jax.tables import Layout, apply_to_table
-from transts_jax.tables import table as table_module
+from transts_jax.tables import table_file
 
 EXPECTED = softmax(LOGITS / 2, axis=1)
 LOADERS = {
@@ -103,7 +103,7 @@ def test_a_column_named_like_a_class_is_kept(apply):
 
 
 def test_arrays_in_and_out(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_module, "CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(table_file, "CELLS_PER_BATCH", 1)
     np.save(source := tmp_path / "in.npy", np.tile(LOGITS, (4, 1)))
     apply_to_table(calibrator(), source, tmp_path / "out.npy", "logits", Layout())
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), np.tile(EXPECTED, (4, 1)), atol=1e-6)
@@ -155,7 +155,7 @@ def test_a_lone_column_numbered_zero(apply):
 )
 @pytest.mark.parametrize("target", ["csv", "xlsx"])
 def test_a_failure_leaves_the_old_output(apply, tmp_path, monkeypatch, table, message, target):
-    monkeypatch.setattr(table_module, "CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(table_file, "CELLS_PER_BATCH", 1)
     old = save("old", tmp_path / f"out.{target}")
     with pytest.raises(ValueError, match=message):
         apply(table, target=target)
@@ -165,7 +165,7 @@ def test_a_failure_leaves_the_old_output(apply, tmp_path, monkeypatch, table, me
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl", "npy"])
 def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(table_module, "CELLS_PER_BATCH", 1024)
+    monkeypatch.setattr(table_file, "CELLS_PER_BATCH", 1024)
     predict, held = type(calibrator()).predict_proba, []
 
     def spy(self, logits):

@@ -4,7 +4,7 @@ from scipy.special import expit
 
 from tests.data.formats import CreatesAFile
 from tests.tables.samples import CLASSES, LABELS, LOGITS, PROBS, frame, read, save
-from transts_jax.tables import limits
+from transts_jax.tables import table_file
 
 CLEAN = frame().to_csv(index=False)
 
@@ -88,13 +88,13 @@ def test_what_is_not_a_distribution(tmp_path):
 
 @pytest.mark.parametrize("suffix", ["csv", "npy"])
 def test_too_many_classes(tmp_path, suffix):
-    path, wide = tmp_path / f"t.{suffix}", np.full((2, limits.MOST_COLUMNS + 1), 0.5)
+    path, wide = tmp_path / f"t.{suffix}", np.full((2, table_file.MOST_COLUMNS + 1), 0.5)
     np.save(path, wide) if suffix == "npy" else np.savetxt(path, wide, "%g", ",")
     assert_refused(path, "60,001 .* the limit is")
 
 
 def test_too_many_rows_are_refused_before_they_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_ROWS", 30_000)
+    monkeypatch.setattr(table_file, "MOST_ROWS", 30_000)
     # Reading to the end would raise another error.
     content = "a,b,label\n" + "0.5,1.5,a\n" * 100_000 + '"'
     assert_refused(save(content, tmp_path / "t.csv"), "rows, and the limit is 30,000")

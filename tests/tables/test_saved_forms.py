@@ -21,7 +21,7 @@ from tests.tables.samples import (
     read,
     save,
 )
-from transts_jax.tables import table as table_module
+from transts_jax.tables import table_file
 
 
 def text(table=None, **options):
@@ -170,7 +170,7 @@ def test_rows_without_a_label_are_left_out_and_counted(tmp_path, blank):
 
 
 def test_lines_are_counted_across_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_module, "CELLS_PER_BATCH", 1)
+    monkeypatch.setattr(table_file, "CELLS_PER_BATCH", 1)
     notes = ["a\nb\nc" if row in (63, 70) else "a" for row in range(200)]
     long = frame(np.tile(LOGITS, (5, 1)), label=np.tile(NAMES, 5), note=notes)
     table = read(save(long, tmp_path / "t.csv"))

@@ -16,8 +16,8 @@ from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
 from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.tables import read_labelled_table
-from transts_jax.tables.calibrator_columns import RECORD
-from transts_jax.tables.training_rows import TrainingRows, read_training_rows
+from transts_jax.tables.matching import RECORD
+from transts_jax.tables.reading import TrainingRows, read_training_rows
 
 _FOR_VALIDATION = (
     *("verified", "weights", "annotator", "label_base"),

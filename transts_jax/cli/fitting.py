@@ -15,7 +15,7 @@ from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
 from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.noise import matrices
-from transts_jax.tables.calibrator_columns import RECORD
+from transts_jax.tables.matching import RECORD
 from transts_jax.tables.names import listed
 
 _SUSPECTS_SHOWN = 5

@@ -12,15 +12,13 @@ from transts_jax.core.files import replace_atomically
 from transts_jax.inputs.checks import Floats
 from transts_jax.inputs.conversion import Kind
 from transts_jax.inputs.text_files import guard_formula
-from transts_jax.tables import limits, probabilities
-from transts_jax.tables.calibrator_columns import match_calibrator, recorded
-from transts_jax.tables.embeddings import embeddings_for, read_embeddings
-from transts_jax.tables.labelled import RowNames
-from transts_jax.tables.layout import Layout
+from transts_jax.tables import score_columns, table_file
+from transts_jax.tables.formats import open_table
+from transts_jax.tables.matching import embeddings_for, match_calibrator, read_embeddings, recorded
 from transts_jax.tables.names import listed
-from transts_jax.tables.opening import open_table
+from transts_jax.tables.reading import RowNames
 from transts_jax.tables.score_columns import find_candidates
-from transts_jax.tables.table import Batch, Column, Table, naming_file
+from transts_jax.tables.table_file import Column, Layout, RowBatch, TableFile, naming_file
 from transts_jax.tables.writing import SHEET_ROWS, WRITERS
 
 _TEXT_FORMATS = (".csv", ".tsv", ".txt")
@@ -56,14 +54,14 @@ def apply_to_table(
         )
         _check_target_can_hold(table, suffix)
 
-        def read(batch: Batch) -> tuple[Floats, probabilities.Where]:
+        def read(batch: RowBatch) -> tuple[Floats, score_columns.Where]:
             scores = candidates.read(batch, matched.members)
             candidates.refuse_gaps(scores, matched.members, batch.places, table)
             return scores, RowNames(table.place, batch.places).__getitem__
 
         scores, where = read(first)
         was_percent = bool(recorded(calibrator, "percent"))
-        percent = probabilities.check_declared_kind(
+        percent = score_columns.check_declared_kind(
             scores, kind, layout.percent, was_percent, where
         )
 
@@ -85,7 +83,7 @@ def apply_to_table(
             nonlocal num_rows
             for batch in batches:
                 scores, where = read(batch)
-                scores = matched.oriented(probabilities.checked(scores, kind, percent, where), kind)
+                scores = matched.oriented(score_columns.checked(scores, kind, percent, where), kind)
                 num_rows += len(scores)
                 given = {"embeddings": read_embeddings(vectors, batch, table)} if vectors else {}
                 new = _predict(calibrator, given | {kind: scores}, named if top_only else None)
@@ -103,14 +101,14 @@ def _numbers(count: int) -> list[str]:
     return [str(number) for number in range(count)]
 
 
-def _check_target_can_hold(table: Table, suffix: str) -> None:
+def _check_target_can_hold(table: TableFile, suffix: str) -> None:
     if suffix == ".xlsx":
         # The count may be an estimate, so the writer has the last word on a close call.
         slack = 2 if table.place == "line" else 1
         if table.num_rows >= slack * SHEET_ROWS:
             raise ValueError(f"A sheet holds only {SHEET_ROWS:,} rows. Write CSV or Parquet.")
     if suffix == ".npz":
-        limits.check_fits_in_memory(table.num_rows, len(table.names))
+        table_file.check_fits_in_memory(table.num_rows, len(table.names))
 
 
 def _predict(
@@ -123,7 +121,7 @@ def _predict(
 
 
 def _passed_through(
-    table: Table, replaced: set[int], added: Sequence[str], suffix: str
+    table: TableFile, replaced: set[int], added: Sequence[str], suffix: str
 ) -> dict[int, str]:
     """Returns the name under which each other column is written, so that none is lost."""
     kept = {column: name for column, name in enumerate(table.names) if column not in replaced}

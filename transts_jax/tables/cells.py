@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from transts_jax.tables.table import Column
+from transts_jax.tables.table_file import Column
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
 _TYPES: dict[frozenset[type], pa.DataType] = {

@@ -19,7 +19,7 @@ from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from transts_jax.tables.cells import as_arrow, as_python, as_text, cell_text, is_list
-from transts_jax.tables.table import Column
+from transts_jax.tables.table_file import Column
 
 Batches = Iterable[list[Column]]
 Writer = Callable[[BinaryIO, pa.Schema, Batches], None]

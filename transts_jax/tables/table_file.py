@@ -1,4 +1,4 @@
-"""A file of any format, seen as named columns that arrive in batches of rows."""
+"""What a user can say about a table."""
 
 import contextlib
 import dataclasses
@@ -12,6 +12,70 @@ from numpy.typing import NDArray
 
 from transts_jax.core.progress import progress_bar
 
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Each field is the flag of the same name. Whatever is left unsaid is found from the table.
+
+    An entry of `label`, `scores` or `embeddings` is a column, a list with commas, or a pattern.
+    """
+
+    label: tuple[str, ...] = ()
+    scores: tuple[str, ...] = ()
+    embeddings: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
+    label_base: int | None = None
+    positive: str | None = None
+    percent: bool | None = None
+    verified: str | None = None
+    weights: str | None = None
+    id: str | None = None
+    annotator: str | None = None
+    sheet: str | None = None
+    header_line: int | None = None
+    encoding: str | None = None
+    split: str = "test_"  # No flag: the arrays of an .npz to prefer, if none is named.
+
+    @property
+    def mentioned(self) -> list[str]:
+        """The columns that were named, which show where in a file the table is."""
+        entries = (
+            *self.label,
+            *self.scores,
+            *self.embeddings,
+            self.verified,
+            self.weights,
+            self.id,
+        )
+        return [name for entry in entries if entry for name in (entry, *entry.split(","))]
+
+
+MOST_CLASSES = 25_000
+MOST_COLUMNS = 60_000
+# For what is held in memory: a table to fit on, or an archive.
+MOST_ROWS, MOST_VALUES = 100_000_000, 2_000_000_000
+MOST_LINE_LENGTH = 2**24
+MOST_WORKBOOK_BYTES = 2**31
+
+
+def check_limit(count: float, limit: int, what: str, remedy: str) -> None:
+    """Raises if there are too many of `what`."""
+    if count > limit:
+        raise ValueError(f"It has {count:,.0f} {what}, and the limit is {limit:,}. {remedy}")
+
+
+def check_num_classes(count: int) -> None:
+    """Raises past the limit, where the transition matrix alone takes gigabytes."""
+    check_limit(count, MOST_CLASSES, "classes", "Check that rows are examples, not classes.")
+
+
+def check_fits_in_memory(num_rows: float, num_columns: int) -> None:
+    """Raises if a table is too large to hold."""
+    remedy = "Use a random sample of the rows: a calibrator needs far fewer."
+    check_limit(num_rows, MOST_ROWS, "rows", remedy)
+    check_limit(num_rows * num_columns, MOST_VALUES, "values", remedy)
+
+
 # Cells of JSON and of workbooks stay Python values, since one column may mix their types.
 Column: TypeAlias = pa.Array | list[Any]
 
@@ -19,7 +83,7 @@ CELLS_PER_BATCH = 2**18
 _CELLS_WORTH_A_BAR = 5_000_000
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     """Some rows, and the number by which a person finds each in the file."""
 
     columns: list[Column]
@@ -27,7 +91,7 @@ class Batch(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Table:
+class TableFile:
     """An opened file.
 
     Attributes:
@@ -35,7 +99,7 @@ class Table:
         types: The type that holds all of a column's cells.
         batches: Reads the file from its start. No batch is empty.
         num_rows: Exact, or for delimited text an estimate from the first lines.
-        place: What `Batch.places` counts: "line" or "row".
+        place: What `RowBatch.places` counts: "line" or "row".
         class_names: Those that the file itself lists.
         label_base: Set if the format says that labels are positions.
         notes: What was assumed or skipped. Reading may add to it.
@@ -43,14 +107,14 @@ class Table:
 
     names: list[str]
     types: list[pa.DataType]
-    batches: Callable[[], Iterator[Batch]]
+    batches: Callable[[], Iterator[RowBatch]]
     num_rows: int
     place: str
     class_names: tuple[str, ...] = ()
     label_base: int | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
 
-    def with_progress(self, title: str) -> Generator[Batch, None, None]:
+    def with_progress(self, title: str) -> Generator[RowBatch, None, None]:
         """Yields the batches, under a progress bar if the table is large."""
         if self.num_rows * max(len(self.names), 10) < _CELLS_WORTH_A_BAR:
             yield from self.batches()

@@ -1,10 +1,12 @@
-"""Reading CSV and TSV. Every cell stays the text that it was, so nothing is lost to a guess."""
+"""Opening CSV, TSV and JSON Lines, and finding the header among a table's first rows."""
 
 import codecs
+import collections
 import csv
 import io
 import itertools
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -14,11 +16,90 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from transts_jax.inputs.text_files import WINDOWS, is_number, text_encoding
-from transts_jax.tables import limits
-from transts_jax.tables.cells import is_filled
-from transts_jax.tables.header import ROWS_TO_LOOK_AT, find_header
-from transts_jax.tables.layout import Layout
-from transts_jax.tables.table import Batch, Table, rows_per_batch
+from transts_jax.tables import table_file
+from transts_jax.tables.cells import common_type, is_filled, python_type
+from transts_jax.tables.names import as_integer, fold
+from transts_jax.tables.table_file import Layout, RowBatch, TableFile, rows_per_batch
+
+ROWS_TO_LOOK_AT = 100
+
+Rows = Sequence[Sequence[str]]
+
+
+class Header(NamedTuple):
+    """The column names, and how many rows come before the data."""
+
+    names: list[str]
+    num_rows: int
+
+
+def _filled(row: Sequence[str]) -> set[int]:
+    return {column for column, cell in enumerate(row) if cell.strip()}
+
+
+def find_header(rows: Rows, places: Sequence[int], layout: Layout) -> Header:
+    """Skips titles and blank rows. A table without a header gets the names 0, 1, 2 and so on."""
+    used = [index for index, row in enumerate(rows) if _filled(row)]
+    if not used:
+        raise ValueError("It is empty.")
+    if layout.header_line is None:
+        found, start = _search(rows, used, layout)
+    elif layout.header_line == 0:
+        found, start = None, 0
+    elif layout.header_line in places:
+        found = places.index(layout.header_line)
+        start = found + 1
+    else:
+        raise ValueError(f"--header-line must be from 0 to {places[-1]}.")
+    body = [row for row in rows[start:] if _filled(row)]
+    width = max((max(_filled(row)) + 1 for row in body[:1]), default=0)
+    if found is None:
+        return Header([str(column) for column in range(width)], start)
+    names = list(rows[found])
+    # R writes no name, not even an empty one, above its row names.
+    one_short = width == len(names) + 1 and all(len(row) == width for row in body)
+    if one_short and len({row[0] for row in body if not _is_fraction(row[0])}) == len(body):
+        names.insert(0, "")
+    last_used = max((max(_filled(row)) for row in [names, *body] if _filled(row)), default=0)
+    return Header(names[: last_used + 1], start)
+
+
+def _is_fraction(cell: str) -> bool:
+    return is_number(cell) and not cell.strip().isdigit()
+
+
+def _search(rows: Rows, used: list[int], layout: Layout) -> tuple[int | None, int]:
+    """Returns the header's row, if there is one, and the first row after it."""
+    body = [rows[index] for index in used[len(used) // 2 :]]
+    numeric = {
+        column
+        for column in range(max(map(len, body)))
+        if 2 * sum(column < len(row) and is_number(row[column]) for row in body) > len(body)
+    }
+    wanted = {fold(name) for name in layout.mentioned if as_integer(name) is None}
+    for index in used:
+        row = rows[index]
+        if wanted.intersection(map(fold, row)) and 2 * len(_filled(row)) > max(len(numeric), 2):
+            return index, index + 1
+    # An index has no name, so the first columns may be blank.
+    needed = {column for column in numeric if column > 0} or _filled(body[-1]) - {0} or {0}
+    full = [index for index in used if needed <= _filled(rows[index])] or used
+    found = full[0]
+    for index in full[1:]:
+        cells = [rows[index][column] for column in numeric & _filled(rows[index])]
+        # A title may be as wide as a narrow table. Missing values repeat, and names do not.
+        if not cells or any(map(is_number, cells)) or len(set(cells)) < len(cells):
+            break
+        if {fold(cell) for cell in cells} & {"na", "nan"}:
+            break
+        found = index
+    cells = [rows[found][column] for column in numeric & _filled(rows[found])]
+    if not (all(map(is_number, cells)) and any(map(_is_fraction, cells))):
+        return found, found + 1
+    if found and len(rows[found - 1]) == len(rows[found]) - 1 > 1:
+        return found - 1, found
+    return None, found
+
 
 _MOST_CHARACTERS_PER_BATCH = 2**24
 _SKIPPED = "Skipped lines of text that are not rows"
@@ -48,8 +129,8 @@ def choose_encoding(path: Path, layout: Layout, notes: list[str]) -> str:
 def read_lines(file: TextIO) -> Iterator[str]:
     """Yields the lines, without ever holding one that is past the limit."""
     try:
-        while line := file.readline(limits.MOST_LINE_LENGTH):
-            if len(line) == limits.MOST_LINE_LENGTH:
+        while line := file.readline(table_file.MOST_LINE_LENGTH):
+            if len(line) == table_file.MOST_LINE_LENGTH:
                 raise ValueError(f"A line is past the limit of {len(line):,} characters.")
             yield line
     except UnicodeError as error:
@@ -68,11 +149,11 @@ def take_lines(lines: Iterator[str], most: int) -> list[str]:
     return taken
 
 
-def open_delimited(path: Path, layout: Layout) -> Table:
+def open_delimited(path: Path, layout: Layout) -> TableFile:
     """Finds the encoding, the separator and the header."""
     notes: list[str] = []
     encoding = choose_encoding(path, layout, notes)
-    csv.field_size_limit(limits.MOST_LINE_LENGTH)
+    csv.field_size_limit(table_file.MOST_LINE_LENGTH)
     with path.open(encoding=encoding, newline="") as file:
         sample = take_lines(read_lines(file), ROWS_TO_LOOK_AT + (layout.header_line or 0))
     if "".join(sample).count("\0") > len(sample):
@@ -81,12 +162,14 @@ def open_delimited(path: Path, layout: Layout) -> Table:
     reader = dialect.reader(sample)
     rows, ends = [], [0]
     for row in reader:
-        limits.check_limit(len(row), limits.MOST_COLUMNS, "columns", "Rows must be examples.")
+        table_file.check_limit(
+            len(row), table_file.MOST_COLUMNS, "columns", "Rows must be examples."
+        )
         rows.append(row)
         ends.append(reader.line_num)
     names, skipped = find_header(rows, [end + 1 for end in ends[:-1]], layout)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[RowBatch]:
         with path.open(encoding=encoding, newline="") as file:
             lines = itertools.islice(read_lines(file), ends[skipped], None)
             done = ends[skipped]
@@ -100,7 +183,7 @@ def open_delimited(path: Path, layout: Layout) -> Table:
 
     num_rows = path.stat().st_size * len(rows) // len("".join(sample).encode(encoding))
     types = [pa.string()] * len(names)
-    return Table(
+    return TableFile(
         names=names, types=types, batches=batches, num_rows=num_rows, place="line", notes=notes
     )
 
@@ -120,7 +203,7 @@ def _find_dialect(sample: list[str]) -> _Dialect:
     return best if any(merit(best)) else max([best, _Dialect(" ", True)], key=merit)
 
 
-def _parse_regular(chunk: list[str], done: int, dialect: _Dialect, width: int) -> Batch | None:
+def _parse_regular(chunk: list[str], done: int, dialect: _Dialect, width: int) -> RowBatch | None:
     """Arrow's fast way, for when each line is one full row."""
     if dialect.padded or not chunk[-1].endswith("\n"):
         return None
@@ -141,7 +224,7 @@ def _parse_regular(chunk: list[str], done: int, dialect: _Dialect, width: int) -
     if len(table) != len(chunk) + 1:
         return None
     columns = [column.combine_chunks()[:-1] for column in table.columns]
-    return Batch(columns, done + 1 + np.arange(len(chunk)))
+    return RowBatch(columns, done + 1 + np.arange(len(chunk)))
 
 
 def _parse_any(
@@ -151,7 +234,7 @@ def _parse_any(
     dialect: _Dialect,
     width: int,
     notes: list[str],
-) -> tuple[Batch, int]:
+) -> tuple[RowBatch, int]:
     """Also reads short rows and cells of several lines. Returns how many lines it took."""
     ended: list[bool] = []
 
@@ -187,7 +270,7 @@ def _parse_any(
         rows.append(row[:width] + [""] * (width - len(row)))
         places.append(place)
     columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-    return Batch(columns, np.array(places, np.int64)), reader.line_num
+    return RowBatch(columns, np.array(places, np.int64)), reader.line_num
 
 
 def _is_remark(cell: str, unfinished: bool) -> bool:
@@ -196,7 +279,7 @@ def _is_remark(cell: str, unfinished: bool) -> bool:
     return cell.startswith(("#", "```", "\x1a")) or (len(words) > 1 and not unfinished)
 
 
-def _data_rows(batch: Batch, names: list[str]) -> Batch:
+def _data_rows(batch: RowBatch, names: list[str]) -> RowBatch:
     """Drops blank rows, and the repeated headers of files that were joined."""
     blank, header = np.ones((2, len(batch.places)), bool)
     for name, column in zip(names, batch.columns, strict=False):
@@ -207,4 +290,49 @@ def _data_rows(batch: Batch, names: list[str]) -> Batch:
     kept = ~blank & ~(header & (not all(map(is_number, names))))
     if kept.all():
         return batch
-    return Batch([pc.filter(column, kept) for column in batch.columns], batch.places[kept])
+    return RowBatch([pc.filter(column, kept) for column in batch.columns], batch.places[kept])
+
+
+def open_json_lines(path: Path, layout: Layout) -> TableFile:
+    """Reads the file once for its keys, any of which may first appear in the last line."""
+    notes: list[str] = []
+    encoding = choose_encoding(path, layout, notes)
+    types, num_rows, width = collections.defaultdict(set), 0, 0
+    for _, record in _records(path, encoding):
+        if not num_rows:
+            width = sum(len(x) if isinstance(x, list | dict) else 1 for x in record.values())
+        num_rows += 1
+        for name, cell in record.items():
+            types[name].add(python_type(cell))
+
+    def batches() -> Iterator[RowBatch]:
+        records = _records(path, encoding)
+        while chunk := list(itertools.islice(records, rows_per_batch(width + len(types)))):
+            columns = [[record.get(name) for _, record in chunk] for name in types]
+            yield RowBatch(columns, np.array([place for place, _ in chunk]))
+
+    return TableFile(
+        names=list(types),
+        types=[common_type(found) for found in types.values()],
+        batches=batches,
+        num_rows=num_rows,
+        place="line",
+        notes=notes,
+    )
+
+
+def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    with path.open(encoding=encoding) as file:
+        for place, line in enumerate(read_lines(file), start=1):
+            if line.isspace():
+                continue
+            try:
+                record = None if line.startswith("[") else json.loads(line)
+            except (ValueError, RecursionError) as error:
+                raise ValueError(f"Line {place} is cut short, or is not JSON.") from error
+            if not isinstance(record, dict):
+                raise ValueError(
+                    f"Line {place} is not one JSON object. From pandas, save with "
+                    "to_json(orient='records', lines=True)."
+                )
+            yield place, record

@@ -10,8 +10,7 @@ import pytest
 from scipy.special import expit, softmax
 
 from tests.tables.samples import CLASSES, LOGITS, NUM_ROWS, PROBS, calibrator, frame, save
-from transts_jax.tables import Layout, apply_to_table
-from transts_jax.tables import table_file
+from transts_jax.tables import Layout, apply_to_table, table_file
 
 EXPECTED = softmax(LOGITS / 2, axis=1)
 LOADERS = {

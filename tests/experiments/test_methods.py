@@ -76,8 +76,8 @@ def test_a_post_processor_shares_the_options_and_all_that_was_given_is_recorded(
 @pytest.mark.parametrize(
     ("method", "fields", "message"),
     [
-        ("coteaching", {"method__noise_rate": 40.0}, "noise_rate must be from 0 to 0.99"),
-        ("dividemix", {"method__warmup": 10.0}, "warmup must be from 0 to 1"),
+        ("coteaching", {"method__noise_rate": 40.0}, "noise_rate must be a number from 0 to 0.99"),
+        ("dividemix", {"method__warmup": 10.0}, "warmup must be a number from 0 to 1"),
         ("tvr", {"method__variation_weight": float("nan")}, "variation_weight must be"),
         ("forward", {"method__estimator": "other"}, "Unknown transition estimator"),
         ("lrt", {"method__noise_rate": 0.2}, "no use for method.noise_rate"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from transts_jax.models.convolution import convolve
+from transts_jax.models.layers import convolve
 
 # Height, width, inputs, outputs, size, stride, padding.
 AS_MATRIX_PRODUCTS = {

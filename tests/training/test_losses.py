@@ -271,7 +271,7 @@ def test_cals_updates_match_a_loop_over_epochs():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("focal", {"gamma": -1}, "gamma of Focal .* at least 0, not -1"),
+        ("focal", {"gamma": -1}, "loss.gamma must be a number from 0 up, not -1"),
         ("focal", {"gamma": "3"}, "not '3'"),
         ("dual_focal", {"gamma": float("nan")}, "gamma"),
         ("adafocal", {"gamma": 0}, "not be 0"),

@@ -14,6 +14,7 @@ from transts_jax.data import published, tfds
 from transts_jax.data.dataset import Dataset, Source, Split
 from transts_jax.data.published import unpickle_arrays
 
+# Copies of the data often lack the files of names.
 CIFAR10_NAMES = (
     *("airplane", "automobile", "bird", "cat", "deer"),
     *("dog", "frog", "horse", "ship", "truck"),
@@ -57,7 +58,7 @@ _IMAGE_BYTES = 3 * _SIDE * _SIDE
 
 @dataclasses.dataclass(frozen=True)
 class Cifar:
-    """One of the two sets.
+    """CIFAR-10 or CIFAR-100, from the publisher's binary or python files, or through TFDS.
 
     Attributes:
         name: Its name here and in TFDS.
@@ -105,11 +106,8 @@ class Cifar:
             for layout in ("binary", "python")
             for suffix in (".tar.gz", ".tar", ".tgz")
         ]
-        return (
-            folder
-            if folder.name in archives and folder.is_file()
-            else (published.find(folder, archives))
-        )
+        is_archive = folder.name in archives and folder.is_file()
+        return folder if is_archive else published.find(folder, archives)
 
     def _read(self, folder: Path) -> tuple[Split, Split]:
         found = self.find(folder)
@@ -194,7 +192,7 @@ CIFAR100 = Cifar(
 )
 
 
-# The publisher's repository keeps the label files in data/.
+# CIFAR-N's repository keeps the label files in data/.
 _SUBFOLDERS = ("data", "cifar-10-100n/data", "cifar-10-100n-main/data")
 # As TFDS and the publisher's training script call the label sets.
 _OTHER_SPELLINGS = {
@@ -208,7 +206,7 @@ _OTHER_SPELLINGS = {
 
 @dataclasses.dataclass(frozen=True)
 class CifarN:
-    """One of the two sets. `label_keys` maps our names, the default first, to the publisher's."""
+    """CIFAR-10N or CIFAR-100N. `label_keys` maps our names, default first, to the publisher's."""
 
     name: str
     images: Cifar

@@ -13,7 +13,7 @@ from transts_jax.data.image_files import ImageFiles, Images
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """The config fields `data.dir`, `data.label_set` and `data.image_size`."""
+    """Where a data set lies and how to read it: `data.dir`, `data.label_set`, `data.image_size`."""
 
     folder: Path | None = None
     label_set: str | None = None
@@ -73,7 +73,7 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """A data set.
+    """A labelled image data set, as its publisher split it.
 
     Attributes:
         train: The training split, from which validation rows are held out later.
@@ -106,7 +106,10 @@ _ROWS_AT_ONCE = 1024
 
 
 def fingerprint(split: Split) -> str:
-    """Hashes the labels and the pixels, or for undecoded files their relative names and size."""
+    """Returns a hash that tells whether two runs saw the same data.
+
+    It covers the labels and the pixels, or for undecoded files their relative names and size.
+    """
     digest = hashlib.sha256(np.array(split.images.shape, "<i8").tobytes())
     digest.update(np.asarray(split.labels, "<i4").tobytes())
     for start in range(0, len(split), _ROWS_AT_ONCE):

@@ -15,6 +15,10 @@ from transts_jax.core.progress import progress_bar
 DEFAULT_SIDE = 256
 MAX_DECODED_BYTES = 2**30
 _IMAGES_PER_TASK = 64
+_IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".webp", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,7 +76,7 @@ class ImageFiles:
         starts = range(0, len(self), _IMAGES_PER_TASK)
         with (
             progress_bar("Decoding", len(starts)) as advance,
-            ThreadPoolExecutor(decoding_threads()) as pool,
+            ThreadPoolExecutor(_decoding_threads()) as pool,
         ):
             for _ in pool.map(decode_from, starts):
                 advance(f"{len(self):,} images")
@@ -82,7 +86,7 @@ class ImageFiles:
 Images = NDArray[np.uint8] | ImageFiles
 
 
-def decoding_threads() -> int:
+def _decoding_threads() -> int:
     """One per usable core. Pillow releases the GIL for most, but not all, of its work."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(max(cores or 1, 2), 16)
@@ -110,7 +114,7 @@ def _stream(
 ) -> Generator[NDArray[np.uint8], None, None]:
     import grain
 
-    threads = decoding_threads()
+    threads = _decoding_threads()
     # Whole batches are the unit of work, so grain's cost per element is paid once a step.
     batches = grain.MapDataset.range(len(rows)).map(lambda step: files[rows[step]])
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 2)
@@ -119,12 +123,6 @@ def _stream(
         yield from iterator
     finally:
         iterator.close()
-
-
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".webp", ".avif", ".jp2", ".ppm", ".pgm", ".pbm"),
-)
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -149,7 +147,7 @@ def files_under(folder: Path, _ancestors: tuple[Path, ...] = ()) -> list[str]:
 
 def is_image(name: str) -> bool:
     """Judges by the extension, in either case."""
-    return name.lower().endswith(IMAGE_SUFFIXES)
+    return name.lower().endswith(_IMAGE_SUFFIXES)
 
 
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:

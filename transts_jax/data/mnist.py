@@ -34,6 +34,19 @@ _SUBFOLDERS = {
 }
 
 
+def load_digits(source: Source) -> Dataset:
+    """Returns scikit-learn's 1,797 digits of 8×8 pixels, with every fourth as the test split."""
+    source.refuse_unused("digits", folder=False)
+    from sklearn import datasets
+
+    digits = datasets.load_digits()
+    pixels = np.round(digits.images[..., None] * 255 / 16).astype(np.uint8)
+    everything = Split(pixels, digits.target.astype(np.int32))
+    rows = np.arange(len(everything))
+    train, test = everything.take(rows[rows % 4 != 0]), everything.take(rows[::4])
+    return Dataset(train, test, DIGIT_NAMES, DIGIT_CLASS_MAP)
+
+
 def load_mnist(source: Source) -> Dataset:
     """Reads MNIST's idx files, or downloads the set on first use if there is no folder."""
     train, test = _load_splits("mnist", source, _MNIST_ADVICE)
@@ -89,16 +102,3 @@ def read_idx(path: Path, num_axes: int) -> NDArray[np.uint8]:
     if len(content) != header_size + math.prod(shape):
         raise ValueError(f"{path} does not hold the {shape[0]} items it declares. Fetch it again.")
     return np.frombuffer(content, np.uint8, offset=header_size).reshape(shape)
-
-
-def load_digits(source: Source) -> Dataset:
-    """Returns the digits, with every fourth image as the test split."""
-    source.refuse_unused("digits", folder=False)
-    from sklearn import datasets
-
-    digits = datasets.load_digits()
-    pixels = np.round(digits.images[..., None] * 255 / 16).astype(np.uint8)
-    everything = Split(pixels, digits.target.astype(np.int32))
-    rows = np.arange(len(everything))
-    train, test = everything.take(rows[rows % 4 != 0]), everything.take(rows[::4])
-    return Dataset(train, test, DIGIT_NAMES, DIGIT_CLASS_MAP)

@@ -18,6 +18,11 @@ _ADVICE = (
     "--config.data.dir."
 )
 _DAMAGE = (zipfile.BadZipFile, EOFError, zlib.error, ValueError)
+_USUAL_CHANNELS = (1, 3, 4)
+# Resizing in floating point overshoots the range a little.
+_OVERSHOOT = 0.01
+# Fractions that peak between 1 and this fit neither [0, 1] nor [0, 255].
+_DARKEST_PEAK = 32
 
 
 def load(source: Source) -> Dataset:
@@ -31,8 +36,8 @@ def load(source: Source) -> Dataset:
         except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not an .npz file. {_ADVICE}") from error
         for split, (images_key, labels_key) in _keys_of_splits(file.files, path).items():
-            images[split] = as_pixels(_read(file, images_key, path), f"{images_key} in {path}")
-            labels[split] = as_label_values(
+            images[split] = _as_pixels(_read(file, images_key, path), f"{images_key} in {path}")
+            labels[split] = _as_label_values(
                 _read(file, labels_key, path), f"{labels_key} in {path}"
             )
             if len(images[split]) != len(labels[split]):
@@ -46,8 +51,8 @@ def load(source: Source) -> Dataset:
                     f"but each training image {images['train'].shape[1:]}."
                 )
         if "class_names" in file.files:
-            class_names = tuple(as_text(_read(file, "class_names", path)).ravel().tolist())
-    indices, class_names = number_classes(labels, class_names, str(path))
+            class_names = tuple(_as_text(_read(file, "class_names", path)).ravel().tolist())
+    indices, class_names = _number_classes(labels, class_names, str(path))
     splits = {split: Split(images[split], indices[split]) for split in images}
     return own_data.assemble(splits, class_names, path)
 
@@ -94,22 +99,14 @@ def _read(file: NpzFile, key: str, path: Path) -> NDArray[Any]:
     try:
         return np.asarray(file[key])
     except _DAMAGE as error:
-        if "allow_pickle" in str(error):
-            raise ValueError(
-                f"{key} in {path} holds Python objects, which could run code when read. Save text "
-                "as numpy.asarray(values, dtype=str), and images as one array of numbers."
-            ) from None
-        raise ValueError(f"{key} in {path} is damaged ({error}). Save it again.") from error
+        raise ValueError(
+            f"{key} in {path} holds Python objects, which could run code when read, or is damaged "
+            f"({error}). Save it again, with text as numpy.asarray(values, dtype=str) and images "
+            "as one array of numbers."
+        ) from error
 
 
-_USUAL_CHANNELS = (1, 3, 4)
-# Resizing in floating point overshoots the range a little.
-_OVERSHOOT = 0.01
-# Fractions that peak between 1 and this fit neither [0, 1] nor [0, 255].
-_DARKEST_PEAK = 32
-
-
-def as_pixels(images: NDArray[Any], origin: str) -> NDArray[np.uint8]:
+def _as_pixels(images: NDArray[Any], origin: str) -> NDArray[np.uint8]:
     """Returns uint8 (N, height, width, channels). `origin` names the array in errors."""
     if images.ndim not in (3, 4) or not images.size:
         raise ValueError(
@@ -153,7 +150,7 @@ def _as_bytes(images: NDArray[Any], origin: str) -> NDArray[np.uint8]:
     return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
 
 
-def as_label_values(labels: NDArray[Any], origin: str) -> NDArray[Any]:
+def _as_label_values(labels: NDArray[Any], origin: str) -> NDArray[Any]:
     """Returns a vector of text or of integers."""
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -162,7 +159,7 @@ def as_label_values(labels: NDArray[Any], origin: str) -> NDArray[Any]:
     if labels.ndim != 1:
         raise ValueError(f"{origin} has the shape {labels.shape}. Save one class for each image.")
     if labels.dtype.kind in "SU":
-        return as_text(labels)
+        return _as_text(labels)
     whole = labels.dtype.kind in "biu" or (
         labels.dtype.kind == "f" and np.all(np.isfinite(labels) & (labels == np.rint(labels)))
     )
@@ -180,14 +177,14 @@ def _is_one_hot(labels: NDArray[Any]) -> bool:
     return bool(np.isin(labels, (0, 1)).all() and np.all(labels.sum(axis=1) == 1))
 
 
-def as_text(values: NDArray[Any]) -> NDArray[np.str_]:
+def _as_text(values: NDArray[Any]) -> NDArray[np.str_]:
     """Decodes bytes as UTF-8, where NumPy's own cast would accept only ASCII."""
     if values.dtype.kind == "S":
         return np.strings.decode(values, "utf-8", "replace")
     return values.astype(str)
 
 
-def number_classes(
+def _number_classes(
     labels: Mapping[str, NDArray[Any]], class_names: tuple[str, ...] | None, origin: str
 ) -> tuple[dict[str, NDArray[np.int32]], tuple[str, ...]]:
     """Returns class indices for each split, and the names that they index."""

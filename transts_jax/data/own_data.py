@@ -17,6 +17,14 @@ SPLIT_SPELLINGS = {
     "val": ("val", "valid", "validation"),
     "test": ("test", "testing"),
 }
+_ADVICE = (
+    "Put the images in DIR/CLASS/, or in DIR/train/CLASS/ with optional DIR/val and DIR/test, "
+    "and pass DIR as --config.data.dir."
+)
+_UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".dcm", ".svg")
+# A camera's photographs agree in size too, but no network here could train on them whole.
+_MAX_KEPT_PIXELS = 1024 * 1024
+_SIZE_SAMPLE = 200
 
 
 def assemble(splits: Mapping[str, Split], class_names: tuple[str, ...], origin: Path) -> Dataset:
@@ -69,16 +77,6 @@ def _decoded_if_small(split: Split) -> Split:
     if isinstance(split.images, ImageFiles):
         return Split(split.images.decoded_if_small(), split.labels)
     return split
-
-
-_ADVICE = (
-    "Put the images in DIR/CLASS/, or in DIR/train/CLASS/ with optional DIR/val and DIR/test, "
-    "and pass DIR as --config.data.dir."
-)
-_UNREADABLE_SUFFIXES = (".heic", ".heif", ".jxl", ".dng", ".dcm", ".svg")
-# A camera's photographs agree in size too, but no network here could train on them whole.
-_MAX_KEPT_PIXELS = 1024 * 1024
-_SIZE_SAMPLE = 200
 
 
 def load_image_folders(source: Source) -> Dataset:

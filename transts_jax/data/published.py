@@ -111,7 +111,7 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 
 def unpickle_arrays(content: bytes, origin: str) -> dict[str, Any]:
-    """Returns a pickled dict of arrays and plain values. `origin` names the file in errors."""
+    """Returns a pickled dict of arrays and plain values, and lets the file run no code."""
     try:
         # Latin-1 reads what Python 2 wrote.
         loaded = _ArrayUnpickler(io.BytesIO(content), encoding="latin1").load()

@@ -21,7 +21,7 @@ _ANIMAL_ADVICE = (
 
 
 def load_animal10n(source: Source) -> Dataset:
-    """Reads the binary files if they are there, else the folders of images."""
+    """Reads five pairs of animals that people confuse, from binary files or else from images."""
     source.refuse_unused("animal10n")
     folder = source.required_folder("animal10n", _ANIMAL_ADVICE)
     # Copies differ in what the unpacked folder is called.
@@ -72,7 +72,10 @@ _FOOD_ADVICE = (
 
 
 def load_food101(source: Source) -> Dataset:
-    """Reads the publisher's folder, which TFDS downloads on first use if none is given."""
+    """Reads the publisher's folder, which TFDS downloads on first use if none is given.
+
+    The training labels were left uncleaned on purpose.
+    """
     source.refuse_unused("food101", image_size=True)
     folder = source.folder or tfds.unpack("food101", _FOOD_ADVICE)
     classes_path = published.find(folder, ["meta/classes.txt"], ["food-101"])
@@ -115,7 +118,10 @@ _CLOTHING_SUBFOLDERS = (
 
 
 def load_clothing1m(source: Source) -> Dataset:
-    """Returns the noisy training list and the clean test list. The other clean lists go unused."""
+    """Reads a million shop images, labelled from the text around them.
+
+    It returns the noisy training list and the clean test list. The other clean lists go unused.
+    """
     source.refuse_unused("clothing1m", image_size=True)
     folder = source.required_folder("clothing1m", _CLOTHING_ADVICE)
     train_list = published.find(folder, ["noisy_train_key_list.txt"], _CLOTHING_SUBFOLDERS)

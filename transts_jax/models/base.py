@@ -6,8 +6,14 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from transts_jax.models.convolution import Conv
-from transts_jax.models.layers import BatchNorm, Dropout, Initializer, pytorch_bias, pytorch_kernel
+from transts_jax.models.layers import (
+    BatchNorm,
+    Conv,
+    Dropout,
+    Initializer,
+    pytorch_bias,
+    pytorch_kernel,
+)
 
 
 class Outputs(NamedTuple):
@@ -99,6 +105,5 @@ class Classifier(nn.Module):
 
 def _pytorch_dense(x: Array, units: int, bias: bool, dtype: Any, name: str) -> Array:
     bias_init = pytorch_bias(x.shape[-1])
-    return nn.Dense(units, bias, dtype, kernel_init=pytorch_kernel, bias_init=bias_init, name=name)(
-        x
-    )
+    layer = nn.Dense(units, bias, dtype, kernel_init=pytorch_kernel, bias_init=bias_init, name=name)
+    return layer(x)

@@ -11,6 +11,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from transts_jax.models import cpu_convolutions
+
 Initializer = Callable[[Array, Sequence[int], Any], Array]
 
 
@@ -31,6 +33,7 @@ def normal_by_fan_out(key: Array, shape: Sequence[int], dtype: Any) -> Array:
 
 
 def _uniform(key: Array, shape: Sequence[int], dtype: Any, *, fan_in: int) -> Array:
+    # Numbers are drawn as a vector and then reshaped, which XLA compiles in half the time.
     bound = fan_in**-0.5
     return jax.random.uniform(key, (math.prod(shape),), dtype, -bound, bound).reshape(shape)
 
@@ -40,10 +43,11 @@ EPSILON = 1e-5
 
 
 class BatchNorm(nn.Module):
-    """Normalises the last axis. It has the variables and the results of `nn.BatchNorm`.
+    """Batch normalisation (Ioffe and Szegedy, 2015) of the last axis, with PyTorch's constants.
 
-    It is applied as one product and one sum per channel, so that the gradient keeps only the
-    input. `nn.BatchNorm` keeps the centred input too, which costs memory and time.
+    It has the variables and the results of `nn.BatchNorm`, but is applied as one product and one
+    sum per channel, so that the gradient keeps only the input. `nn.BatchNorm` keeps the centred
+    input too, which costs memory and time.
     """
 
     axis_name: str | None = None
@@ -81,7 +85,7 @@ class Dropout(nn.Module):
     """Drops entries of the last axis: units of a dense layer, or whole channels of an image.
 
     Every device must get the same "dropout" key. A row's mask follows from that key and the
-    row's place in the whole batch, in which the devices' rows follow one another.
+    row's place in the whole batch, so it does not depend on the number of devices.
     """
 
     rate: float
@@ -101,6 +105,7 @@ class Dropout(nn.Module):
 
 
 def _windows(x: Float[Array, "n height width channels"]) -> Array:
+    """Cuts images into 2×2 windows. An odd last row or column is dropped, as in PyTorch."""
     rows, height, width, channels = x.shape
     even = x[:, : height // 2 * 2, : width // 2 * 2]
     return even.reshape(rows, height // 2, 2, width // 2, 2, channels)
@@ -114,3 +119,35 @@ def halve_by_max(x: Float[Array, "n height width channels"]) -> Array:
 def halve_by_mean(x: Float[Array, "n height width channels"]) -> Array:
     """Average pooling."""
     return _windows(x).mean(axis=(2, 4))
+
+
+def convolve(x: Array, kernel: Array, stride: int, padding: int) -> Array:
+    """Cross-correlates images, zero-padded on every side, with a (size, size, in, out) kernel."""
+    on_cpu = jax.default_backend() == "cpu"
+    if on_cpu and (faster := cpu_convolutions.replacement(x, kernel, stride, padding)):
+        return faster(x, kernel, stride, padding)
+    layout = ("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(
+        x, kernel, (stride, stride), [(padding, padding)] * 2, dimension_numbers=layout
+    )
+
+
+class Conv(nn.Module):
+    """A convolution with `nn.Conv`'s parameters. It has a bias if `bias_init` is given."""
+
+    channels: int
+    size: int
+    stride: int
+    padding: int
+    kernel_init: Initializer
+    bias_init: Initializer | None = None
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        shape = (self.size, self.size, x.shape[-1], self.channels)
+        kernel = self.param("kernel", self.kernel_init, shape, jnp.float32)
+        y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.stride, self.padding)
+        if self.bias_init is None:
+            return y
+        return y + self.param("bias", self.bias_init, (self.channels,), jnp.float32).astype(y.dtype)

@@ -5,11 +5,12 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from transts_jax.models.base import Classifier, Outputs
-from transts_jax.models.convolution import Conv
-from transts_jax.models.layers import halve_by_max
+from transts_jax.models.layers import Conv, halve_by_max
 
 
 class _SmallClassifier(Classifier):
+    """A network that trains in seconds or minutes on a CPU. It has Flax's initialisation."""
+
     @nn.nowrap
     def head(self, embedding: Array) -> Outputs:
         embedding = embedding.astype(jnp.float32)
@@ -55,6 +56,7 @@ class SmallCNN(_SmallClassifier):
         return self.head(nn.relu(x))
 
 
+# In the classifiers of the paper on Noisy Prediction Calibration (Bae et al., 2022).
 DROPOUT_RATE = 0.3
 
 

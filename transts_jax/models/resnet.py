@@ -112,7 +112,10 @@ class PreActResNet(Classifier):
 
 
 class DenseNet(Classifier):
-    """Stages of layers that each append half of `width` channels to all the earlier ones."""
+    """Stages of layers that each append half of `width` channels to all the earlier ones.
+
+    The stem is the one for small images.
+    """
 
     layers_per_stage: tuple[int, ...] = (6, 12, 24, 16)
     width: int = 64

@@ -17,6 +17,7 @@ from transts_jax.training import machine
 Tree = TypeVar("Tree")
 
 AXIS = "batch"
+_MOST_BYTES_ON_DEVICE = 2**30
 
 
 def replicate(tree: Tree) -> Tree:
@@ -59,9 +60,6 @@ def announce() -> None:
             "warning: This machine has an NVIDIA GPU, but JAX is using the CPU. Install the 'cuda' "
             "extra (pip install '.[cuda]'), and check JAX_PLATFORMS and CUDA_VISIBLE_DEVICES."
         )
-
-
-_MOST_BYTES_ON_DEVICE = 2**30
 
 
 class RawBatch(NamedTuple):

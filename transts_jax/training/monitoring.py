@@ -54,7 +54,7 @@ _HOURS_WORTH_A_WARNING = 1
 
 
 class Forecast:
-    """Times the first steps after compilation, and speaks at most once."""
+    """Times the first steps after compilation, and says once if the run is too long for a CPU."""
 
     def __init__(self, steps_left: int) -> None:
         self._steps_left = steps_left

@@ -2,10 +2,9 @@
 
 import abc
 import dataclasses
-import math
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -14,23 +13,14 @@ from numpy.typing import NDArray
 
 from transts_jax.core.progress import say
 from transts_jax.data import Preprocessing, Split
+from transts_jax.options import whole_number
 from transts_jax.training.checkpoints import Snapshot
 from transts_jax.training.loop import Loop
 from transts_jax.training.losses import Loss
 from transts_jax.training.network import Network
+from transts_jax.training.options import CheckedOptions
 from transts_jax.training.trainer import Trainer
 
-# Any other number that a method takes must be finite and at least 0.
-_LIMITS = {
-    "noise_rate": (0, 0.99),
-    "patience": (1, math.inf),
-    **dict.fromkeys(("vae_width", "vae_side", "latent_size"), (1, math.inf)),
-    "clean_rows": (2, math.inf),
-    **dict.fromkeys(("sharpening", "mixup_alpha", "concentration"), (1e-3, math.inf)),
-    "crop_share": (0.01, 1),
-    "ratio_threshold": (1, math.inf),
-    **dict.fromkeys(("warmup", "ramp", "history", "agreement_weight", "clean_threshold"), (0, 1)),
-}
 _ONLY_WARM_UP = "The run ended within its warm-up, so it was plain cross-entropy."
 
 
@@ -62,7 +52,7 @@ class Trained(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class TrainingMethod(abc.ABC):
+class TrainingMethod(CheckedOptions, abc.ABC):
     """A way to train a classifier. A subclass's further fields are its options.
 
     Attributes:
@@ -71,14 +61,8 @@ class TrainingMethod(abc.ABC):
 
     network: Network
     loss: Loss
-    epochs: int = dataclasses.field(default=1, kw_only=True)
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            low, high = _LIMITS.get(name, (0, math.inf))
-            if isinstance(value, int | float) and not (low <= value <= high and value < math.inf):
-                limits = f"at least {low:g}" if high == math.inf else f"from {low} to {high}"
-                raise ValueError(f"method.{name} must be {limits}, not {value}.")
+    epochs: Annotated[int, whole_number(0)] = dataclasses.field(default=1, kw_only=True)
+    _config_section = "method"
 
     @abc.abstractmethod
     def fit(self, stages: "Stages") -> Trained:

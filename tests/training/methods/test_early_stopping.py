@@ -52,7 +52,7 @@ def test_a_scripted_accuracy_selects_the_epoch(
     ("fields", "message"),
     [
         ({"data__val_fraction": 0.0}, "val_fraction above 0"),
-        ({"method__patience": 0}, "at least 1"),
+        ({"method__patience": 0}, "patience must be a whole number from 1 up"),
         ({"method__patience": 1, "train__method": "standard"}, "no use for method.patience"),
     ],
 )

@@ -27,7 +27,6 @@ from tests.training.methods.steps import (
     step,
 )
 from transts_jax.training.methods import TRAINERS, forward, plm, reweighting
-from transts_jax.training.methods import forward as through
 from transts_jax.training.methods.standard import StandardState
 
 IDENTITY = np.eye(K, dtype="f4")
@@ -55,7 +54,7 @@ def test_the_clean_posterior_minimises_the_expected_forward_loss():
     clean = np.float32([0.5, 0.2, 0.3])
 
     def expected_loss(logits):
-        return (clean @ NOISE) @ through.forward_loss(
+        return (clean @ NOISE) @ forward.forward_loss(
             jax.numpy.tile(logits, (K, 1)), np.arange(K), NOISE
         )
 
@@ -65,17 +64,17 @@ def test_the_clean_posterior_minimises_the_expected_forward_loss():
 def test_exact_anchors_give_the_matrix_and_dual_t_multiplies_in_order():
     classes = np.repeat(np.arange(K), 100)
     logits = np.log(NOISE[classes] + 1e-9)
-    np.testing.assert_allclose(through.estimate("patrini", logits, classes), NOISE, atol=1e-6)
-    np.testing.assert_allclose(through.estimate("dual_t", logits, classes), NOISE, atol=1e-6)
+    np.testing.assert_allclose(forward.estimate("patrini", logits, classes), NOISE, atol=1e-6)
+    np.testing.assert_allclose(forward.estimate("dual_t", logits, classes), NOISE, atol=1e-6)
     np.testing.assert_allclose(reweighting.labelled_anchors(NOISE[classes], classes), NOISE)
     labels = np.concatenate(
         [np.repeat(np.arange(K), np.round(100 * row).astype(int)) for row in NOISE[::-1]]
     )
     np.testing.assert_allclose(
-        through.estimate("dual_t", logits, labels), NOISE @ NOISE[::-1], atol=1e-6
+        forward.estimate("dual_t", logits, labels), NOISE @ NOISE[::-1], atol=1e-6
     )
     np.testing.assert_allclose(
-        through.estimate("dual_t", 50 * IDENTITY[classes], labels), NOISE[::-1], atol=1e-6
+        forward.estimate("dual_t", 50 * IDENTITY[classes], labels), NOISE[::-1], atol=1e-6
     )
     assert [TRAINERS[x](*BASICS).estimator for x in ("forward", "dual_t")] == ["patrini", "dual_t"]
 
@@ -106,8 +105,8 @@ def test_revision_starts_from_the_reweighted_loss_and_keeps_a_valid_matrix(trans
 
 
 def test_rent_draws_rows_in_proportion_to_their_importance():
-    np.testing.assert_allclose(through.importance(LOGITS, LABELS, IDENTITY), 1, rtol=1e-5)
-    weights = through.importance(LOGITS, LABELS, NOISE)
+    np.testing.assert_allclose(reweighting.importance(LOGITS, LABELS, IDENTITY), 1, rtol=1e-5)
+    weights = reweighting.importance(LOGITS, LABELS, NOISE)
     np.testing.assert_allclose(weights, importance_of(PROBS), rtol=1e-5)
     draw = jax.vmap(reweighting.resampled_shares, (0, None))
     np.testing.assert_allclose(
@@ -230,5 +229,5 @@ def test_plm_keeps_its_anchors_inside_a_rare_class():
     logits = np.float32(9 * np.eye(K)[classes] + np.random.default_rng(0).normal(size=(2000, K)))
     percentiles = plm.anchor_percentiles(logits)
     np.testing.assert_allclose(percentiles, [97, 97, 99.25])
-    found = through.estimate("anchor", logits, classes, percentile=percentiles)
+    found = forward.estimate("anchor", logits, classes, percentile=percentiles)
     assert np.diag(found).min() > 0.99

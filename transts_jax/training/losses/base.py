@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import math
-import numbers
 from typing import Any, ClassVar
 
 import jax
@@ -11,20 +10,23 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from transts_jax.training.options import CheckedOptions, Share
+
 Logits = Float[Array, "n k"]
 Labels = Int[Array, " n"]
 PerRow = Float[Array, " n"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Loss(abc.ABC):
-    """A training loss. Its methods are pure, and its state is a pytree of arrays.
+class Loss(CheckedOptions, abc.ABC):
+    """A training loss. Its fields are its options, its methods are pure, and its state is a pytree.
 
     Attributes:
         summed: Whether the published recipe sums the loss over the batch, instead of averaging.
     """
 
     summed: ClassVar[bool] = False
+    _config_section = "loss"
 
     def init(self, num_classes: int) -> Any:
         """Returns the first state."""
@@ -40,16 +42,6 @@ class Loss(abc.ABC):
         """Returns the state that follows `epoch`, which counts from 0 and may be traced."""
         return state
 
-    def _check_option(self, name: str, low: float = 0, high: float = math.inf) -> None:
-        value = getattr(self, name)
-        if not (isinstance(value, numbers.Real) and math.isfinite(value)) or not (
-            low <= float(value) <= high
-        ):
-            limits = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
-            raise ValueError(
-                f"The {name} of {type(self).__name__} must be a number {limits}, not {value!r}."
-            )
-
 
 def cross_entropy(logits: Logits, labels: Labels) -> PerRow:
     """Returns `-log q`, where q is the probability of the label."""
@@ -57,6 +49,19 @@ def cross_entropy(logits: Logits, labels: Labels) -> PerRow:
     return optax.softmax_cross_entropy_with_integer_labels(
         logits - jax.lax.stop_gradient(logits.max(axis=1, keepdims=True)), labels
     )
+
+
+def entropy(logits: Logits) -> PerRow:
+    """The entropy of each row's probabilities."""
+    log_probs = jax.nn.log_softmax(logits)
+    return -jnp.sum(jnp.exp(log_probs) * log_probs, axis=1)
+
+
+def prior_divergence(logits: Logits) -> Array:
+    """The KL divergence from the uniform distribution to the batch's mean probabilities."""
+    num_rows, num_classes = logits.shape
+    log_totals = jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=0)
+    return math.log(num_rows / num_classes) - log_totals.mean()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,10 +82,7 @@ class LabelSmoothing(Loss):
         smoothing: The share of the target spread over all K classes, the label's included.
     """
 
-    smoothing: float = 0.05
-
-    def __post_init__(self) -> None:
-        self._check_option("smoothing", high=1)
+    smoothing: Share = 0.05
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[1]), self.smoothing)
@@ -94,16 +96,3 @@ class Brier(Loss):
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         targets = jax.nn.one_hot(labels, logits.shape[1])
         return optax.squared_error(jax.nn.softmax(logits), targets).sum(axis=1)
-
-
-def entropy(logits: Logits) -> PerRow:
-    """The entropy of each row's probabilities."""
-    log_probs = jax.nn.log_softmax(logits)
-    return -jnp.sum(jnp.exp(log_probs) * log_probs, axis=1)
-
-
-def prior_divergence(logits: Logits) -> Array:
-    """The KL divergence from the uniform distribution to the batch's mean probabilities."""
-    num_rows, num_classes = logits.shape
-    log_totals = jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=0)
-    return math.log(num_rows / num_classes) - log_totals.mean()

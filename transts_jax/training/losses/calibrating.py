@@ -4,20 +4,31 @@ Throughout, q is the probability that the network gives to the label.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from transts_jax.core.binning import NUM_BINS, bin_sums, bins_between, equal_mass_edges
-from transts_jax.core.names import NameTable
+from transts_jax.options import between, one_of
 from transts_jax.training.losses.base import Labels, Logits, Loss, PerRow, cross_entropy
+from transts_jax.training.options import NonNegative
 
 _SMALLEST_BASE = 1e-12
 
 
-def focal_factor(base: PerRow, gamma: ArrayLike) -> PerRow:
+def _not_zero(reason: str) -> Callable[[str, float], float]:
+    def check(name: str, value: float) -> float:
+        if value == 0:
+            raise ValueError(f"{name} must not be 0, because {reason}.")
+        return value
+
+    return check
+
+
+def _focal_factor(base: PerRow, gamma: ArrayLike) -> PerRow:
     """Returns `base ** gamma`, with a finite derivative at a base of 0 even if `gamma < 1`."""
     return jnp.maximum(base, _SMALLEST_BASE) ** gamma
 
@@ -27,14 +38,11 @@ class Focal(Loss):
     """`-(1 - q)^gamma log q` (Lin et al., 2017). The default is Mukhoti et al.'s FL-3."""
 
     summed = True
-    gamma: float = 3.0
-
-    def __post_init__(self) -> None:
-        self._check_option("gamma")
+    gamma: NonNegative = 3.0
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         nll = cross_entropy(logits, labels)
-        return focal_factor(-jnp.expm1(-nll), self.gamma) * nll
+        return _focal_factor(-jnp.expm1(-nll), self.gamma) * nll
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +54,7 @@ class FLSD53(Loss):
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         nll = cross_entropy(logits, labels)
         gamma = jnp.where(nll > jnp.log(5.0), 5.0, 3.0)
-        return focal_factor(-jnp.expm1(-nll), gamma) * nll
+        return _focal_factor(-jnp.expm1(-nll), gamma) * nll
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,16 +66,13 @@ class DualFocal(Loss):
     """
 
     summed = True
-    gamma: float = 5.0
-
-    def __post_init__(self) -> None:
-        self._check_option("gamma")
+    gamma: NonNegative = 5.0
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         nll = cross_entropy(logits, labels)
         below = logits < jnp.take_along_axis(logits, labels[:, None], axis=1)
         next_below = jnp.where(below, jax.nn.softmax(logits), 0).max(axis=1)
-        return focal_factor(next_below - jnp.expm1(-nll), self.gamma) * nll
+        return _focal_factor(next_below - jnp.expm1(-nll), self.gamma) * nll
 
 
 _GAMMA_LIMITS = (-2.0, 20.0)
@@ -95,12 +100,7 @@ class AdaFocal(Loss):
     """
 
     summed = True
-    gamma: float = 1.0
-
-    def __post_init__(self) -> None:
-        self._check_option("gamma", *_GAMMA_LIMITS)
-        if self.gamma == 0:
-            raise ValueError("The gamma of AdaFocal must not be 0, because updates multiply it.")
+    gamma: Annotated[float, between(*_GAMMA_LIMITS), _not_zero("updates multiply it")] = 1.0
 
     def init(self, num_classes: int) -> AdaFocalState:
         edges = jnp.arange(1, NUM_BINS, dtype=jnp.float32) / NUM_BINS
@@ -112,7 +112,7 @@ class AdaFocal(Loss):
         # As in the authors' code, these bins are closed on the left, unlike the validation bins.
         gamma = jnp.take(state.gammas, jnp.searchsorted(state.edges, label_probs, side="right"))
         base = jnp.where(gamma > 0, -jnp.expm1(-nll), 1 + label_probs)
-        return focal_factor(base, jnp.abs(gamma)) * nll
+        return _focal_factor(base, jnp.abs(gamma)) * nll
 
     def end_epoch(
         self, state: AdaFocalState, val_logits: Logits, val_labels: Labels, epoch: ArrayLike
@@ -133,7 +133,7 @@ class AdaFocal(Loss):
 _KERNEL_WIDTH = 0.4
 # Keeps the derivative of the root finite where the error is 0.
 _ROOT_OFFSET = 1e-10
-_GROUP_SIZE_POWERS = NameTable("form of MMCE", {"released": 2, "defined": 1})
+_GROUP_SIZE_POWERS = {"released": 2, "defined": 1}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -151,12 +151,8 @@ class MMCE(Loss):
     """
 
     summed = True
-    weight: float = 2.0
-    form: str = "released"
-
-    def __post_init__(self) -> None:
-        self._check_option("weight")
-        _GROUP_SIZE_POWERS[self.form]  # Raises for an unknown form.
+    weight: NonNegative = 2.0
+    form: Annotated[str, one_of(*_GROUP_SIZE_POWERS)] = "released"
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         confidences = jax.nn.softmax(logits).max(axis=1)
@@ -192,12 +188,8 @@ class MbLS(Loss):
         margin: How far below the largest logit another may lie at no cost.
     """
 
-    weight: float = 0.1
-    margin: float = 10.0
-
-    def __post_init__(self) -> None:
-        self._check_option("weight")
-        self._check_option("margin")
+    weight: NonNegative = 0.1
+    margin: NonNegative = 10.0
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         penalty = jax.nn.relu(_beyond_margin(logits, self.margin)).mean(axis=1)
@@ -223,12 +215,7 @@ class CALS(Loss):
         margin: How far below the largest logit another may lie. Violations are relative to it.
     """
 
-    margin: float = 10.0
-
-    def __post_init__(self) -> None:
-        self._check_option("margin")
-        if self.margin == 0:
-            raise ValueError("The margin of CALS must not be 0, because gaps are divided by it.")
+    margin: Annotated[float, between(0), _not_zero("gaps are divided by it")] = 10.0
 
     def init(self, num_classes: int) -> CALSState:
         ones = jnp.ones(num_classes, jnp.float32)

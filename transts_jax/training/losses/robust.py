@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import jax.numpy as jnp
 
+from transts_jax.options import between
 from transts_jax.training.losses.base import Labels, Logits, Loss, PerRow, cross_entropy
+from transts_jax.training.options import NonNegative, Share
 
 # What the reversed cross-entropy takes for the logarithm of 0.
 _LOG_ZERO = math.log(1e-4)
@@ -20,12 +22,8 @@ class SCE(Loss):
         weight, reverse_weight: Of cross-entropy, and of the same with its arguments swapped.
     """
 
-    weight: float = 0.1
-    reverse_weight: float = 1.0
-
-    def __post_init__(self) -> None:
-        self._check_option("weight")
-        self._check_option("reverse_weight")
+    weight: NonNegative = 0.1
+    reverse_weight: NonNegative = 1.0
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         plain = cross_entropy(logits, labels)
@@ -40,10 +38,7 @@ class GCE(Loss):
         power: The paper's q. 0 gives cross-entropy, and 1 the absolute error.
     """
 
-    power: float = 0.7
-
-    def __post_init__(self) -> None:
-        self._check_option("power", high=1)
+    power: Share = 0.7
 
     def __call__(self, logits: Logits, labels: Labels, state: Any) -> PerRow:
         plain = cross_entropy(logits, labels)
@@ -59,13 +54,8 @@ class LogitClip(Loss):
         norm: What they are scaled to. None is the threshold; the authors' code takes its inverse.
     """
 
-    threshold: float = 1.0
-    norm: float | None = None
-
-    def __post_init__(self) -> None:
-        self._check_option("threshold", low=1e-6)
-        if self.norm is not None:
-            self._check_option("norm", low=1e-6)
+    threshold: Annotated[float, between(1e-6)] = 1.0
+    norm: Annotated[float, between(1e-6)] | None = None
 
     def clip(self, logits: Logits) -> Logits:
         # Inside the root, the constant keeps the gradient finite at 0.

@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from transts_jax.models import Outputs
 from transts_jax.models.base import Classifier
+from transts_jax.options import Count
 from transts_jax.training.losses.base import cross_entropy
 from transts_jax.training.methods.two_networks import CoTeaching
 from transts_jax.training.network import (
@@ -22,6 +23,7 @@ from transts_jax.training.network import (
     start,
     whole_batch,
 )
+from transts_jax.training.options import NonNegative
 from transts_jax.training.trainer import Batch
 
 _MOST_LEVELS = 4
@@ -121,12 +123,12 @@ class CausalNL(CoTeaching):
         vae_side: Images are scaled to this for the autoencoders. None leaves them as they are.
     """
 
-    image_weight: float = 0.1
-    label_weight: float = 0.1
-    latent_weight: float = 0.02
-    latent_size: int = 25
-    vae_width: int = 32
-    vae_side: int | None = None
+    image_weight: NonNegative = 0.1
+    label_weight: NonNegative = 0.1
+    latent_weight: NonNegative = 0.02
+    latent_size: Count = 25
+    vae_width: Count = 32
+    vae_side: Count | None = None
 
     @property
     def plain_epochs(self) -> int:
@@ -134,8 +136,14 @@ class CausalNL(CoTeaching):
 
     @property
     def vae(self) -> CausalVAE:
-        sizes = {"width": self.vae_width, "latent_size": self.latent_size}
-        return CausalVAE(self.num_classes, jnp.float32, self.network.model.axis_name, **sizes)  # type: ignore[arg-type]
+        axis_name = self.network.model.axis_name
+        return CausalVAE(
+            self.num_classes,
+            jnp.float32,
+            axis_name,
+            width=self.vae_width,
+            latent_size=self.latent_size,
+        )
 
     def _scaled(self, images: Array) -> Array:
         if self.vae_side is None:

@@ -1,7 +1,7 @@
 """Methods that train through a transition matrix: forward correction, Dual-T, TVR, VolMinNet."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from transts_jax.inputs.checks import Floats
 from transts_jax.training.losses.base import Labels, Logits, PerRow
 from transts_jax.training.methods.standard import OneNetwork, first_look
 from transts_jax.training.network import Evaluated, NetworkState, descend, start, whole_batch
+from transts_jax.training.options import NonNegative, Positive
 from transts_jax.training.stages import Stages, Trained, TrainingMethod
 from transts_jax.training.trainer import Batch, EpochEnd
 from transts_jax.transition import ESTIMATORS
@@ -24,12 +25,6 @@ def forward_loss(logits: Logits, labels: Labels, transition: Any) -> PerRow:
     """`-log (p T)[label]`: the cross-entropy of the noisy label that the prediction implies."""
     to_label = jnp.log(jnp.maximum(jnp.asarray(transition).T[labels], _SMALLEST_ENTRY))
     return -jax.nn.logsumexp(jax.nn.log_softmax(logits) + to_label, axis=1)
-
-
-def importance(logits: Logits, labels: Labels, transition: Any) -> PerRow:
-    """`p[label] / (p T)[label]`: how much likelier the label is as a true class than as a label."""
-    of_label = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], axis=1)[:, 0]
-    return jnp.exp(of_label + forward_loss(logits, labels, transition))
 
 
 def normalised(rows: Array) -> Array:
@@ -81,23 +76,26 @@ class FixedTransition(ThroughTransition):
         return state._replace(network=network), {"loss": value}
 
 
+def _reads_logits(name: str, estimator: str) -> str:
+    ESTIMATORS.check(estimator)
+    if estimator == "hoc":
+        raise ValueError(f"{name} must be one that reads logits, unlike 'hoc'.")
+    return estimator
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Forward(TrainingMethod):
-    """Estimates the matrix from a cross-entropy network, then trains a new one through it.
+    """Forward correction (Patrini et al., 2017).
+
+    It estimates the matrix from a cross-entropy network, then trains a new one through it.
 
     Attributes:
         first_stage: That network's epochs, relative to the last stage's. Its best one is used.
         estimator: How the matrix is read from it.
     """
 
-    first_stage: float = 20 / 200
-    estimator: str = "patrini"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        ESTIMATORS.check(self.estimator)
-        if self.estimator == "hoc":
-            raise ValueError("method.estimator must be one that reads logits, unlike 'hoc'.")
+    first_stage: NonNegative = 20 / 200
+    estimator: Annotated[str, _reads_logits] = "patrini"
 
     @property
     def needs_hold_out(self) -> bool:
@@ -114,11 +112,12 @@ class Forward(TrainingMethod):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class DualT(Forward):
-    """Forward correction through Dual-T's matrix."""
+    """Forward correction through the matrix of Dual-T (Yao et al., 2020)."""
 
-    estimator: str = "dual_t"
+    estimator: Annotated[str, _reads_logits] = "dual_t"
 
 
+# Of TVR's tally.
 _DECAY, _STEP, _LEAST_COUNT = 0.999, 0.01, 1e-6
 
 
@@ -136,15 +135,17 @@ def total_variation(first: Array, second: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TVR(ThroughTransition):
-    """Trains through a matrix drawn from the tally, and pushes the predictions of a batch apart.
+    """Total variation regularisation (Zhang, Niu and Sugiyama, 2021), in its Dirichlet form.
+
+    It trains through a matrix drawn from the tally, and pushes the predictions of a batch apart.
 
     Attributes:
         variation_weight: The paper's γ.
         concentration: The tally's first diagonal. The paper has this for MNIST, and 100 for CIFAR.
     """
 
-    variation_weight: float = 0.1
-    concentration: float = 10.0
+    variation_weight: NonNegative = 0.1
+    concentration: Positive = 10.0
 
     def init(self, key: Array, images: Array, labels: Any) -> TVRState:
         return TVRState(
@@ -166,9 +167,8 @@ class TVR(ThroughTransition):
 
         network, value, logits = self.network.update(state.network, batch.images, dropout_key, loss)
         classes = jax.random.categorical(class_key, logits)
-        return TVRState(network, (_DECAY * state.counts).at[classes, labels].add(_STEP)), {
-            "loss": value
-        }
+        counts = (_DECAY * state.counts).at[classes, labels].add(_STEP)
+        return TVRState(network, counts), {"loss": value}
 
 
 class VolMinState(NamedTuple):
@@ -183,13 +183,15 @@ def dominant_diagonal(weights: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class VolMinNet(ThroughTransition):
-    """The matrix follows the network's optimiser, without weight decay.
+    """VolMinNet (Li et al., 2021): learns the matrix of the least volume that explains the labels.
+
+    The matrix follows the network's optimiser, without weight decay.
 
     Attributes:
         volume_weight: The paper's λ, on the logarithm of the determinant.
     """
 
-    volume_weight: float = 1e-4
+    volume_weight: NonNegative = 1e-4
 
     @property
     def _matrix_optimizer(self) -> Any:

@@ -1,7 +1,7 @@
 """PLM (Zhao et al., 2024): the labels that a network gives to parts of an image guide the next."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ import optax
 from jax import lax
 from jaxtyping import Array
 
+from transts_jax.options import between
 from transts_jax.training.methods.forward import (
     ThroughTransition,
     estimate,
@@ -190,7 +191,7 @@ class PLM(TrainingMethod):
         crop_share: The side of a part, as a share of the image's.
     """
 
-    crop_share: float = 0.8
+    crop_share: Annotated[float, between(0.01, 1)] = 0.8
 
     @property
     def needs_hold_out(self) -> bool:

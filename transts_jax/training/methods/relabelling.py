@@ -1,7 +1,7 @@
 """Methods that replace the labels: joint optimisation, LRT, MLC, and any post-processor."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -13,13 +13,16 @@ from jaxtyping import Array, Float
 
 from transts_jax.data import Split
 from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.options import between, whole_number
 from transts_jax.training.devices import AXIS
 from transts_jax.training.losses.base import cross_entropy, entropy, prior_divergence
 from transts_jax.training.methods.standard import OneNetwork
 from transts_jax.training.network import NetworkState, apply_gradients, own_rows, start, whole_batch
+from transts_jax.training.options import NonNegative, Share
 from transts_jax.training.stages import Stages, Trained, TrainingMethod
 from transts_jax.training.trainer import Batch, EpochEnd
 
+# Each training row's predictions over the last few epochs.
 History = Float[Array, "epochs rows classes"]
 
 
@@ -95,9 +98,8 @@ class SoftLabels(OneNetwork):
         self, state: SoftState, batch: Batch, key: Array
     ) -> tuple[SoftState, dict[str, Array]]:
         def loss(logits: Array) -> Array:
-            return optax.softmax_cross_entropy(
-                logits, state.targets[whole_batch(batch.indices)]
-            ).mean()
+            targets = state.targets[whole_batch(batch.indices)]
+            return optax.softmax_cross_entropy(logits, targets).mean()
 
         network, value, _ = self.network.update(state.network, batch.images, key, loss)
         return state._replace(network=network), {"loss": value}
@@ -105,7 +107,9 @@ class SoftLabels(OneNetwork):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Joint(TrainingMethod):
-    """Learns soft labels at a constant learning rate, then trains a new network on them.
+    """Joint optimisation (Tanaka et al., 2018): the labels are learned along with the network.
+
+    It learns soft labels at a constant learning rate, then trains a new network on them.
 
     Attributes:
         first_stage: Its epochs, relative to the last stage's.
@@ -113,11 +117,11 @@ class Joint(TrainingMethod):
         prior_weight, entropy_weight: The paper's α and β, which keep classes even and labels sharp.
     """
 
-    first_stage: float = 200 / 120
-    warmup: float = 70 / 200
-    history: float = 10 / 200
-    prior_weight: float = 1.0
-    entropy_weight: float = 0.5
+    first_stage: NonNegative = 200 / 120
+    warmup: Share = 70 / 200
+    history: Share = 10 / 200
+    prior_weight: NonNegative = 1.0
+    entropy_weight: NonNegative = 0.5
 
     def fit(self, stages: Stages) -> Trained:
         options = self.warmup, self.history, self.prior_weight, self.entropy_weight
@@ -126,7 +130,7 @@ class Joint(TrainingMethod):
         return stages.run(SoftLabels(self.network, self.loss, targets))
 
 
-# The published run has 180 epochs, and its threshold rises by 0.02 in each.
+# LRT's published run has 180 epochs, and its threshold rises by 0.02 in each.
 _PUBLISHED_EPOCHS, _RISE = 180, 0.02
 _REMEMBERED_AT, _RETROACTIVE_WEIGHT = (25 / 180, 65 / 180), 0.9
 
@@ -148,16 +152,18 @@ def corrected_labels(probs: Floats, labels: Ints, threshold: float) -> Ints:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class LRT(OneNetwork):
-    """Corrects labels after each epoch that follows the warm-up. Corrections persist.
+    """Label correction by a likelihood-ratio test (Zheng et al., 2020), also called AdaCorr.
+
+    It corrects labels after each epoch that follows the warm-up. Corrections persist.
 
     Attributes:
         warmup, history: Shares of the run: before any correction, and of predictions to average.
         ratio_threshold: The first threshold of the test.
     """
 
-    warmup: float = 30 / 180
-    history: float = 10 / 180
-    ratio_threshold: float = 1.2
+    warmup: Share = 30 / 180
+    history: Share = 10 / 180
+    ratio_threshold: Annotated[float, between(1)] = 1.2
 
     def init(self, key: Array, images: Array, labels: Any) -> LRTState:
         history = empty_history(self.epochs_in(self.history), len(labels), self.num_classes)
@@ -256,9 +262,8 @@ class MetaCorrection(OneNetwork):
             (logits, embeddings), batch_stats = self.network.forward(network, inputs, train_key)
             noisy = lax.stop_gradient(embeddings[: len(labels)])
             soft: Any = LabelCorrector(self.num_classes).apply(corrector, noisy, labels)
-            return optax.softmax_cross_entropy(
-                logits, jnp.concatenate([soft, known])
-            ).mean(), batch_stats
+            targets = jnp.concatenate([soft, known])
+            return optax.softmax_cross_entropy(logits, targets).mean(), batch_stats
 
         (loss, batch_stats), grads = jax.value_and_grad(training_loss, has_aux=True)(
             state.network.params
@@ -266,11 +271,8 @@ class MetaCorrection(OneNetwork):
         step = jax.tree.map(lambda grad: -self.look_ahead * grad, lax.pmean(grads, AXIS))
         trial = state.network._replace(params=optax.apply_updates(state.network.params, step))
         judged, _ = self.network.forward(trial, state.clean_images[own_rows(judging)], trial_key)
-        return cross_entropy(judged.logits, state.clean_labels[judging]).mean(), (
-            loss,
-            grads,
-            batch_stats,
-        )
+        clean_loss = cross_entropy(judged.logits, state.clean_labels[judging]).mean()
+        return clean_loss, (loss, grads, batch_stats)
 
     def step(
         self, state: MetaState, batch: Batch, key: Array
@@ -281,23 +283,23 @@ class MetaCorrection(OneNetwork):
         )
         network = apply_gradients(self.network.optimizer, state.network, grads, batch_stats)
         corrector = apply_gradients(_CORRECTOR_OPTIMIZER, state.corrector, meta_grads, {})
-        return state._replace(network=network, corrector=corrector), {
-            "loss": loss,
-            "clean_loss": clean_loss,
-        }
+        logs = {"loss": loss, "clean_loss": clean_loss}
+        return state._replace(network=network, corrector=corrector), logs
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class MLC(TrainingMethod):
-    """Takes the true classes of a few random training rows, so it needs data that has them.
+    """Meta label correction (Zheng, Awadallah and Dumais, 2021).
+
+    It takes the true classes of a few random training rows, so it needs data that has them.
 
     Attributes:
         clean_rows: How many. None is 2% of the rows, and at most 1,000.
         look_ahead: The rate of the plain SGD step that the corrector is judged by.
     """
 
-    clean_rows: int | None = None
-    look_ahead: float = 0.1
+    clean_rows: Annotated[int, whole_number(2)] | None = None
+    look_ahead: NonNegative = 0.1
 
     @property
     def needs_clean_labels(self) -> bool:
@@ -319,7 +321,10 @@ class MLC(TrainingMethod):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Starred(TrainingMethod):
-    """Trains a classifier, and then a new network whose only labels are its predictions."""
+    """Trains a classifier, and then a new network whose only labels are its predictions.
+
+    This makes any method a post-processor, as in the NPC paper's LRT*, MLC* and CausalNL*.
+    """
 
     classifier: TrainingMethod
     post_processor: TrainingMethod

@@ -12,18 +12,25 @@ from jaxtyping import Array
 from scipy.special import softmax
 
 from transts_jax.inputs.checks import Floats, Ints
-from transts_jax.training.losses.base import cross_entropy
+from transts_jax.training.losses.base import Labels, Logits, PerRow, cross_entropy
 from transts_jax.training.methods.forward import (
     FixedState,
     FixedTransition,
     Forward,
     ThroughTransition,
-    importance,
+    forward_loss,
     normalised,
 )
 from transts_jax.training.network import Evaluated, NetworkState, descend, start, whole_batch
+from transts_jax.training.options import NonNegative, Share
 from transts_jax.training.stages import Stages, Trained
 from transts_jax.training.trainer import Batch, EpochEnd
+
+
+def importance(logits: Logits, labels: Labels, transition: Any) -> PerRow:
+    """`p[label] / (p T)[label]`: how much likelier the label is as a true class than as a label."""
+    of_label = jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], axis=1)[:, 0]
+    return jnp.exp(of_label + forward_loss(logits, labels, transition))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,9 +42,8 @@ class Reweighting(FixedTransition):
         return True
 
     def losses(self, logits: Array, labels: Array, transition: Array) -> Array:
-        return lax.stop_gradient(importance(logits, labels, transition)) * cross_entropy(
-            logits, labels
-        )
+        weights = lax.stop_gradient(importance(logits, labels, transition))
+        return weights * cross_entropy(logits, labels)
 
 
 class RevisionState(NamedTuple):
@@ -87,13 +93,15 @@ class Revision(ThroughTransition):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TRevision(Forward):
-    """Three stages, each kept at its best epoch. The last two are equally long.
+    """T-revision (Xia et al., 2019): importance reweighting, then a learned change to the matrix.
+
+    It has three stages, each kept at its best epoch. The last two are equally long.
 
     Attributes:
         revision_rate: Adam's learning rate in the last stage.
     """
 
-    revision_rate: float = 5e-7
+    revision_rate: NonNegative = 5e-7
 
     def fit(self, stages: Stages) -> Trained:
         reweighting = Reweighting(self.network, self.loss, self.estimate(stages))
@@ -124,9 +132,13 @@ def resampled_shares(key: Array, weights: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RENT(ThroughTransition):
-    """Cross-entropy for the share `warmup` of the run, to find the matrix, then resampling."""
+    """RENT (Bae et al., 2024): each batch is drawn again, by the importance of its rows.
 
-    warmup: float = 10 / 200
+    Attributes:
+        warmup: The share of the run that is plain cross-entropy, to find the matrix.
+    """
+
+    warmup: Share = 10 / 200
 
     @property
     def plain_epochs(self) -> int:

@@ -1,7 +1,7 @@
 """Methods in which one network learns selectively: REL picks the weights, and CORES² the rows."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,20 +13,24 @@ from jaxtyping import Array
 from transts_jax import api
 from transts_jax.core.problems import quietly
 from transts_jax.core.progress import say
+from transts_jax.options import between
 from transts_jax.training.losses.base import cross_entropy
 from transts_jax.training.methods.standard import OneNetwork, Standard, StandardState, first_look
 from transts_jax.training.network import NetworkState, whole_batch
+from transts_jax.training.options import NonNegative, Share
 from transts_jax.training.stages import Stage, Stages, Trained
 from transts_jax.training.trainer import Batch, EpochEnd
 
+# The length of the stage that a noise rate is estimated from, relative to the run's.
 _FIRST_LOOK = 0.1
+_HIGHEST_RATE = 0.99
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class NeedsNoiseRate(Stage):
     """A stage that is given the rate, or else has `auto` estimate it from a short earlier stage."""
 
-    noise_rate: float | None = None
+    noise_rate: Annotated[float, between(0, _HIGHEST_RATE)] | None = None
 
     @property
     def rate(self) -> float:
@@ -45,7 +49,7 @@ class NeedsNoiseRate(Stage):
         with quietly():
             found = api.fit(logits, stages.val.labels).diagnostics
         # Rounded, so that a run that resumes on other hardware keeps its rate.
-        rate = min(round(found["noise_rate"], 2), 0.99)
+        rate = min(round(found["noise_rate"], 2), _HIGHEST_RATE)
         effect = "" if rate else ", so no row was treated as noisy"
         note = " ".join(
             [f"Training estimated a noise rate of {rate:.0%}{effect}.", *found["warnings"]]
@@ -84,7 +88,10 @@ def _is_kernel(path: Any) -> bool:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class REL(NeedsNoiseRate, Standard):
-    """The other weights only decay. It keeps the best epoch."""
+    """Robust early-learning (Xia et al., 2021): only the weights that matter most get a gradient.
+
+    The other weights only decay. It keeps the best epoch.
+    """
 
     @property
     def keeps_best_epoch(self) -> bool:
@@ -127,7 +134,9 @@ def passes_sieve(logits: Array, labels: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Cores2(OneNetwork):
-    """The first phase of the paper, without its consistency training.
+    """CORES² (Cheng et al., 2021): a reward for confidence, and a sieve for unlikely labels.
+
+    This is the first phase of the paper, without its consistency training.
 
     Attributes:
         warmup: The share of the run before the reward starts.
@@ -135,9 +144,9 @@ class Cores2(OneNetwork):
             sieve starts two thirds of the way through.
     """
 
-    warmup: float = 0.1
-    ramp: float = 0.3
-    confidence_weight: float = 2.0
+    warmup: Share = 0.1
+    ramp: Share = 0.3
+    confidence_weight: NonNegative = 2.0
 
     @property
     def plain_epochs(self) -> int:

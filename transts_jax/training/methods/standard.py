@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 from jaxtyping import Array
 
 from transts_jax.models import Outputs
+from transts_jax.options import Count, one_of
 from transts_jax.training.losses import Loss
 from transts_jax.training.losses.base import CrossEntropy
 from transts_jax.training.network import Network, NetworkState, whole_batch
@@ -71,13 +72,8 @@ class EarlyStopping(Standard):
         keep: "best", or "last" for the weights at which it stopped, as the NPC paper's code does.
     """
 
-    patience: int | None = None
-    keep: str = "best"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.keep not in ("best", "last"):
-            raise ValueError(f"method.keep must be 'best' or 'last', not {self.keep!r}.")
+    patience: Count | None = None
+    keep: Annotated[str, one_of("best", "last")] = "best"
 
     def stops(self, epochs_since_best: int) -> bool:
         return self.patience is not None and epochs_since_best >= self.patience

@@ -17,6 +17,7 @@ from transts_jax.inputs.checks import Floats
 from transts_jax.training.losses.base import cross_entropy, entropy, prior_divergence
 from transts_jax.training.methods.selection import NeedsNoiseRate
 from transts_jax.training.network import Evaluated, NetworkState, descend, own_rows, whole_batch
+from transts_jax.training.options import NonNegative, Positive, Share
 from transts_jax.training.stages import Stage
 from transts_jax.training.trainer import Batch, EpochEnd
 
@@ -35,7 +36,10 @@ class PairState(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TwoNetworks(Stage):
-    """Its state has a field `networks`. A sum of their logits would halve the temperature."""
+    """A stage whose state has a field `networks`. It predicts with the mean of their logits.
+
+    Their sum would halve the temperature.
+    """
 
     def init(self, key: Array, images: Array, labels: Any) -> Any:
         return PairState(tuple(self.network.init(x, images) for x in jax.random.split(key)))
@@ -61,13 +65,13 @@ def smallest(losses: Array, dropped_share: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CoTeaching(NeedsNoiseRate, TwoNetworks):
-    """Each network learns from the rows that the other finds easiest.
+    """Co-teaching (Han et al., 2018): each network learns from the rows the other finds easiest.
 
     Attributes:
         ramp: The share of the run over which the dropped share rises from 0 to the noise rate.
     """
 
-    ramp: float = 9 / 200
+    ramp: Share = 9 / 200
 
     @property
     def plain_epochs(self) -> int:
@@ -101,13 +105,13 @@ class CoTeaching(NeedsNoiseRate, TwoNetworks):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class JoCoR(CoTeaching):
-    """Both networks learn from the rows on which they fit the label and agree.
+    """JoCoR (Wei et al., 2020): both networks learn from rows where they fit the label and agree.
 
     Attributes:
         agreement_weight: The paper's λ: the share of the loss that is their KL divergence.
     """
 
-    agreement_weight: float = 0.9
+    agreement_weight: Share = 0.9
 
     @property
     def plain_epochs(self) -> int:
@@ -149,7 +153,9 @@ def sharpen(probs: Array, temperature: float) -> Array:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class DivideMix(TwoNetworks):
-    """Each network trains on the division of the rows that the other makes after every epoch.
+    """DivideMix (Li, Socher and Hoi, 2020): doubtful rows lose their labels, and MixMatch follows.
+
+    Each network trains on the division of the rows that the other makes after every epoch.
 
     Attributes:
         warmup: The share of the run that is plain cross-entropy.
@@ -157,13 +163,13 @@ class DivideMix(TwoNetworks):
         entropy_weight: Rewards entropy during the warm-up. The paper sets 1 for asymmetric noise.
     """
 
-    warmup: float = 10 / 300
-    ramp: float = 16 / 300
-    unlabelled_weight: float = 25.0
-    clean_threshold: float = 0.5
-    sharpening: float = 0.5
-    mixup_alpha: float = 4.0
-    entropy_weight: float = 0.0
+    warmup: Share = 10 / 300
+    ramp: Share = 16 / 300
+    unlabelled_weight: NonNegative = 25.0
+    clean_threshold: Share = 0.5
+    sharpening: Positive = 0.5
+    mixup_alpha: Positive = 4.0
+    entropy_weight: NonNegative = 0.0
 
     @property
     def plain_epochs(self) -> int:

@@ -1,9 +1,12 @@
+from typing import Annotated
+
 import jax
 import numpy as np
 import pytest
 
 from transts_jax.noise import NOISE_KINDS, corrupt, instance
 from transts_jax.noise.instance import instance_dependent_chances
+from transts_jax.options import between
 
 KEY = jax.random.key(0)
 LABELS = np.arange(40_000) % 4
@@ -160,3 +163,40 @@ def test_an_absent_class_has_an_identity_row():
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         corrupt(KEY, LABELS, **{"num_classes": 4, "kind": "symmetric", "rate": 0.2} | change)
+
+
+@pytest.fixture
+def shifted(monkeypatch):
+    """Corrupts four labels by a kind of noise with an option, registered for one test."""
+
+    def shift(key, data, rate, *, by: Annotated[float, between(-1, 1)] = 0, whole=True):
+        return (data.labels + by).astype(int if whole else float)
+
+    monkeypatch.setitem(NOISE_KINDS._entries, "shift", shift)
+    labels = np.array([0, 1, 1, 0])
+    return lambda **options: corrupt(
+        jax.random.key(0), labels, num_classes=3, kind="shift", rate=0.5, inputs=labels, **options
+    )
+
+
+def test_a_kind_takes_the_options_that_it_declares(shifted):
+    assert shifted().rate == 0
+    np.testing.assert_array_equal(shifted(by=1).labels, [1, 2, 2, 1])
+    with pytest.raises(ValueError, match="by must be a number from -1 to 1"):
+        shifted(by=2)
+    with pytest.raises(TypeError, match=r"no option 'step'\. Its options: by, whole"):
+        shifted(step=1)
+
+
+@pytest.mark.parametrize("options", [{"by": -1}, {"whole": False}])
+def test_a_kind_must_return_classes(shifted, options):
+    with pytest.raises(ValueError, match="must return an array of 4 integers from 0 to 2"):
+        shifted(**options)
+
+
+def test_keys_can_be_mapped_over():
+    def rate(key):
+        return corrupt(key, np.arange(300) % 3, num_classes=3, kind="symmetric", rate=0.4).rate
+
+    rates = jax.vmap(rate)(jax.random.split(jax.random.key(0)))
+    assert rates == pytest.approx([0.4, 0.4], abs=0.1)

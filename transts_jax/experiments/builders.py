@@ -1,9 +1,8 @@
-"""From a config to the parts of a run: its noisy data, and its training method."""
+"""From a config to the parts of a run: their options, the noisy data and the training method."""
 
 import dataclasses
+import difflib
 import hashlib
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,9 +16,12 @@ from numpy.typing import NDArray
 
 from transts_jax.core.names import NameTable
 from transts_jax.data import DATASETS, Dataset, Preprocessing, Source, Split, fingerprint
+from transts_jax.experiments.config_files import own_options
 from transts_jax.inputs.checks import check_transition
 from transts_jax.models import MODELS, Classifier
 from transts_jax.noise import corrupt, load_matrix, realised_transition
+from transts_jax.noise.generators import options_of_kind
+from transts_jax.options import Option, options_of, share_options
 from transts_jax.training.devices import AXIS, check_batch_size
 from transts_jax.training.losses import LOSSES, Loss
 from transts_jax.training.methods import TRAINERS
@@ -29,6 +31,75 @@ from transts_jax.training.stages import TrainingMethod
 
 # With no hold-out, this many training rows stand in for the validation split.
 _WATCHED_ROWS = 1000
+_LEAST_NPC_STEPS = 1000
+_DTYPES = NameTable("train.dtype", {"float32": jnp.float32, "bfloat16": jnp.bfloat16})
+# In each section, the fields that are not options of the chosen part.
+_NOT_OPTIONS = {
+    "noise": ("kind", "rate", "matrix", "classifier_epochs"),
+    "model": ("name", "pretrained"),
+}
+
+
+class PartOptions(NamedTuple):
+    """The checked options that a config gives to each of its parts.
+
+    Attributes:
+        trainers: Those of `train.method`, and then those of `train.post_processor` if it is set.
+    """
+
+    noise: dict[str, Any]
+    model: dict[str, Any]
+    loss: dict[str, Any]
+    trainers: list[dict[str, Any]]
+
+
+def check_parts(config: ConfigDict) -> PartOptions:
+    """Returns each part's options. Raises on a part that is unknown, or an option that it lacks."""
+    train, kind, network = config.train, config.noise.kind, config.model.name
+    (loss,) = _share(config, "loss", train.loss, options_of(LOSSES[train.loss], after=0))
+    (model,) = _share(config, "model", network, _model_options(network))
+    (noise,) = _share(config, "noise", kind, options_of_kind(kind))
+    names = trainer_names(config)
+    trainers = _share(config, "method", "+".join(names), *map(_trainer_options, names))
+    if own_options(config, "estimator.model"):
+        estimator = config.estimator.model.name or network
+        _share(config, "estimator.model", estimator, _model_options(estimator))
+    return PartOptions(noise, model, loss, trainers)
+
+
+def trainer_names(config: ConfigDict) -> list[str]:
+    """Returns the name of the training method, and then that of its post-processor if any."""
+    return [x for x in (config.train.method, config.train.post_processor) if x is not None]
+
+
+def _trainer_options(name: str) -> dict[str, Option]:
+    """They follow the network and the loss. `epochs` is the run's to set."""
+    return {x: option for x, option in options_of(TRAINERS[name], after=2).items() if x != "epochs"}
+
+
+def _model_options(name: str) -> dict[str, Option]:
+    """They are its fields beyond those that every `Classifier` has."""
+    common = {field.name for field in dataclasses.fields(Classifier)}
+    return {x: option for x, option in options_of(MODELS[name], after=0).items() if x not in common}
+
+
+def _share(
+    config: ConfigDict, section: str, part: str, *declared: dict[str, Option]
+) -> list[dict[str, Any]]:
+    """Shares the fields that are set in a section among the parts that declare them."""
+    fixed = _NOT_OPTIONS.get(section.removeprefix("estimator."), ())
+    fields = config[section].to_dict()
+    given = {name: x for name, x in fields.items() if x is not None and name not in fixed}
+    accepted = list(dict.fromkeys(name for options in declared for name in options))
+    what = f"The {section} {part!r}"
+    if unused := [name for name in given if name not in accepted]:
+        nearest = difflib.get_close_matches(unused[0], [*fixed, *accepted], n=1, cutoff=0.75)
+        raise ValueError(
+            f"{what} has no use for {section}.{unused[0]}. Its options: "
+            f"{', '.join(accepted) or 'none'}."
+            + (f" Did you mean {section}.{nearest[0]}?" if nearest else "")
+        )
+    return share_options(given, what, *declared, prefix=f"{section}.")
 
 
 class NoisyData(NamedTuple):
@@ -74,7 +145,8 @@ def load_dataset(config: ConfigDict) -> Dataset:
     )
 
 
-def _noisy_labels(noise: ConfigDict, key: Array, dataset: Dataset, classifier_probs: Any) -> Any:
+def _noisy_labels(config: ConfigDict, key: Array, dataset: Dataset, classifier_probs: Any) -> Any:
+    noise = config.noise
     if (noise.kind == "matrix") != (noise.matrix is not None):
         raise ValueError("noise.kind=matrix and noise.matrix=FILE must be set together.")
     transition = None
@@ -92,6 +164,7 @@ def _noisy_labels(noise: ConfigDict, key: Array, dataset: Dataset, classifier_pr
         superclasses=dataset.superclasses,
         transition=transition,
         classifier_probs=classifier_probs,
+        **check_parts(config).noise,
     )
     return np.asarray(noisy.labels)
 
@@ -120,7 +193,7 @@ def add_noise_and_split(
 ) -> NoisyData:
     """Corrupts the training labels once, then holds out validation rows. Test labels stay."""
     noise_key, split_key = jax.random.split(key)
-    labels = _noisy_labels(config.noise, noise_key, dataset, classifier_probs)
+    labels = _noisy_labels(config, noise_key, dataset, classifier_probs)
     train_rows, val_rows = _hold_out(split_key, dataset, config.data.val_fraction)
     pool = Split(dataset.train.images, labels)
     splits = pool.take(train_rows), pool.take(val_rows), dataset.test
@@ -151,34 +224,11 @@ def add_noise_and_split(
     )
 
 
-_LEAST_NPC_STEPS = 1000
-_DTYPES = NameTable("train.dtype", {"float32": jnp.float32, "bfloat16": jnp.bfloat16})
-
-
-def _accepted(create: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
-    return {name: x for name, x in options.items() if name in inspect.signature(create).parameters}
-
-
-def _options(config: ConfigDict, section: str, name: str, *takers: Callable[..., Any]) -> dict:
-    """Returns the section's fields that are set. Each must be an argument of one of `takers`."""
-    accepted = {field for taker in takers for field in inspect.signature(taker).parameters}
-    given = {
-        field: value
-        for field, value in config[section].items()
-        if value is not None and field not in ("name", "pretrained")
-    }
-    if unused := [field for field in given if field not in accepted]:
-        raise ValueError(f"The {section} {name!r} has no use for {section}.{unused[0]}.")
-    return given
-
-
-def _create_model(config: ConfigDict, num_classes: int) -> Classifier:
-    create = MODELS[config.model.name]
-    size = _options(config, "model", config.model.name, create)
-    if small := [field for field, value in size.items() if value < 1]:
+def _create_model(config: ConfigDict, num_classes: int, options: dict[str, Any]) -> Classifier:
+    if small := [name for name in ("depth", "width") if options.get(name, 1) < 1]:
         raise ValueError(f"model.{small[0]} must be at least 1.")
-    dtype = _DTYPES[config.train.dtype]
-    return create(num_classes=num_classes, axis_name=AXIS, dtype=dtype, **size)
+    create, dtype = MODELS[config.model.name], _DTYPES[config.train.dtype]
+    return create(num_classes=num_classes, axis_name=AXIS, dtype=dtype, **options)
 
 
 def _create_optimizer(train: ConfigDict, loss: Loss, num_rows: int) -> optax.GradientTransformation:
@@ -218,10 +268,9 @@ def _create_optimizer(train: ConfigDict, loss: Loss, num_rows: int) -> optax.Gra
 
 def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> TrainingMethod:
     """Builds the training method for a split of `num_rows`. It compiles nothing yet."""
-    train = config.train
-    create_loss = LOSSES[train.loss]
-    loss = create_loss(**_options(config, "loss", train.loss, create_loss))
-    model = _create_model(config, num_classes)
+    train, options = config.train, check_parts(config)
+    loss = LOSSES[train.loss](**options.loss)
+    model = _create_model(config, num_classes, options.model)
 
     def network(reduction: str) -> Network:
         def recipe(**changes: Any) -> optax.GradientTransformation:
@@ -232,10 +281,9 @@ def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> Traini
 
     as_configured = network(train.reduction)
     check_batch_size(train.batch_size)
-    names = [name for name in (train.method, train.post_processor) if name is not None]
-    options = _options(config, "method", "+".join(names), *(TRAINERS[name] for name in names))
     methods = [
-        TRAINERS[name](as_configured, loss, **_accepted(TRAINERS[name], options)) for name in names
+        TRAINERS[name](as_configured, loss, **own)
+        for name, own in zip(trainer_names(config), options.trainers, strict=True)
     ]
     # The published reduction belongs to `train.loss`, so another objective stays a mean.
     methods = [
@@ -261,7 +309,8 @@ def create_npc_network(config: ConfigDict, num_classes: int, num_rows: int) -> N
     rate = create_schedule(
         npc.schedule, npc.learning_rate, epochs=npc_epochs(npc, num_rows), steps_per_epoch=steps
     )
-    return Network(_create_model(config, num_classes), create_optimizer("adam", rate))
+    model = _create_model(config, num_classes, check_parts(config).model)
+    return Network(model, create_optimizer("adam", rate))
 
 
 def create_preprocessing(config: ConfigDict) -> Preprocessing:

@@ -3,6 +3,9 @@
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+# These take fields beyond those below: the options that a user's own part declares.
+OPEN_SECTIONS = ("noise", "model", "loss", "method", "estimator.model", "calibrate.options")
+
 
 def _data() -> ConfigDict:
     data = ConfigDict()
@@ -59,34 +62,54 @@ def _train() -> ConfigDict:
 
 
 def _loss() -> ConfigDict:
-    """None keeps the default of the loss that `train.loss` names."""
+    """The options of the built-in losses. None keeps the default of the one in `train.loss`."""
     loss = ConfigDict()
-    for name in (
-        "gamma",
-        "smoothing",
-        "weight",
-        "reverse_weight",
-        "margin",
-        "power",
-        "threshold",
-        "norm",
-    ):
-        loss[name] = placeholder(float)
     loss.form = placeholder(str)
+    loss.gamma = placeholder(float)
+    loss.margin = placeholder(float)
+    loss.norm = placeholder(float)
+    loss.power = placeholder(float)
+    loss.reverse_weight = placeholder(float)
+    loss.smoothing = placeholder(float)
+    loss.threshold = placeholder(float)
+    loss.weight = placeholder(float)
     return loss
 
 
 def _method() -> ConfigDict:
-    """None keeps the default of the training method that `train.method` names."""
-    weights = "agreement confidence entropy image label latent prior unlabelled variation volume"
-    names = {
-        float: "noise_rate first_stage warmup ramp history clean_threshold ratio_threshold "
-        "sharpening mixup_alpha concentration crop_share look_ahead revision_rate",
-        int: "patience clean_rows latent_size vae_width vae_side",
-        str: "keep estimator",
-    }
-    fields = {name: placeholder(kind) for kind in names for name in names[kind].split()}
-    return ConfigDict(fields | {f"{name}_weight": placeholder(float) for name in weights.split()})
+    """The options of the built-in trainers. None keeps the default of the one in `train.method`."""
+    method = ConfigDict()
+    method.agreement_weight = placeholder(float)
+    method.clean_rows = placeholder(int)
+    method.clean_threshold = placeholder(float)
+    method.concentration = placeholder(float)
+    method.confidence_weight = placeholder(float)
+    method.crop_share = placeholder(float)
+    method.entropy_weight = placeholder(float)
+    method.estimator = placeholder(str)
+    method.first_stage = placeholder(float)
+    method.history = placeholder(float)
+    method.image_weight = placeholder(float)
+    method.keep = placeholder(str)
+    method.label_weight = placeholder(float)
+    method.latent_size = placeholder(int)
+    method.latent_weight = placeholder(float)
+    method.look_ahead = placeholder(float)
+    method.mixup_alpha = placeholder(float)
+    method.noise_rate = placeholder(float)
+    method.patience = placeholder(int)
+    method.prior_weight = placeholder(float)
+    method.ramp = placeholder(float)
+    method.ratio_threshold = placeholder(float)
+    method.revision_rate = placeholder(float)
+    method.sharpening = placeholder(float)
+    method.unlabelled_weight = placeholder(float)
+    method.vae_side = placeholder(int)
+    method.vae_width = placeholder(int)
+    method.variation_weight = placeholder(float)
+    method.volume_weight = placeholder(float)
+    method.warmup = placeholder(float)
+    return method
 
 
 def _npc() -> ConfigDict:
@@ -151,7 +174,10 @@ def _sweep() -> ConfigDict:
 
 
 def default_config() -> ConfigDict:
-    """Returns the defaults, locked so that a mistyped field is an error."""
+    """Returns the defaults, locked so that a mistyped field is an error.
+
+    The `OPEN_SECTIONS` take any field, which is checked against the chosen part when a run starts.
+    """
     config = ConfigDict()
     config.seed = 0
     config.data = _data()
@@ -170,5 +196,6 @@ def default_config() -> ConfigDict:
     record.embeddings = False  # Of all three splits.
     record.checkpoint_minutes = 10.0  # The most work that a crash may lose.
     config.lock()
-    config.calibrate.options.unlock()
+    for section in OPEN_SECTIONS:
+        config[section].unlock()
     return config

@@ -6,6 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from transts_jax.experiments.config_files import own_options, set_field
 from transts_jax.noise import NOISE_KINDS
 from transts_jax.scores import Scores
 from transts_jax.sweeps import SweepResult, default_percentiles, sweep
@@ -54,6 +55,9 @@ def configs_to_stack(config: ConfigDict) -> dict[tuple[str, float, int], ConfigD
         derived.noise.rate = 0.0 if kind == "none" else rate
         if kind != "matrix":
             derived.noise.matrix = None
+        if kind != config.noise.kind:
+            for field in own_options(config, "noise"):
+                set_field(derived, field, None)
         configs[kind, derived.noise.rate, seed] = derived
     return configs
 

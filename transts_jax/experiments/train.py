@@ -18,10 +18,12 @@ from transts_jax.data import Dataset
 from transts_jax.experiments.builders import (
     NoisyData,
     add_noise_and_split,
+    check_parts,
     create_method,
     create_npc_network,
     create_preprocessing,
     load_dataset,
+    trainer_names,
 )
 from transts_jax.experiments.workdir import (
     Workdir,
@@ -54,6 +56,8 @@ def train_shared(config: ConfigDict, workdir: Path) -> Scores:
 
 def prepare_data(config: ConfigDict, workdir: Path) -> NoisyData:
     """Returns the noisy splits of the run in `workdir`."""
+    # A mistyped option should not wait for a download.
+    check_parts(config)
     dataset = load_dataset(config)
     probs = _sridn_probs(config, dataset, workdir) if config.noise.kind == "sridn" else None
     data = add_noise_and_split(config, _keys(config)[0], dataset, probs)
@@ -113,7 +117,7 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
 
 
 def _check_needs(method: TrainingMethod, config: ConfigDict, data: NoisyData) -> None:
-    name = "+".join(filter(None, [config.train.method, config.train.post_processor]))
+    name = "+".join(trainer_names(config))
     if method.needs_hold_out and data.for_scores["val_in_training"]:
         raise ValueError(f"{name} needs a data.val_fraction above 0.")
     if method.needs_clean_labels and "train_clean_labels" not in data.for_scores:

@@ -1,9 +1,12 @@
-"""Run directories: what decides a run, how it is named, its record, and the runs that it shares."""
+"""Run directories: what decides a run, how it is named, its record, and the runs that it shares.
+
+A run may need networks beside its classifier, to estimate the noise or to make SRIDN's. Each of
+these auxiliary networks is an ordinary run, which all that need it share.
+"""
 
 import contextlib
 import copy
 import dataclasses
-import functools
 import hashlib
 import importlib.metadata
 import json
@@ -12,26 +15,29 @@ import platform
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ml_collections import ConfigDict
 
 from transts_jax.core.files import write_text
 from transts_jax.core.progress import say
 from transts_jax.experiments.config import default_config
-from transts_jax.experiments.config_files import flatten
+from transts_jax.experiments.config_files import default_fields, flatten, set_field
 from transts_jax.scores import Scores, load_scores
 
+FORMAT_VERSION = 1
+_PACKAGES = ("transts-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 # Data is recognised by its fingerprint, so its folder may move.
 _NOT_TRAINING = ("calibrate.", "sweep.", "npc.", "record.", "estimator.dir", "data.dir")
 OWN_DATA = ("image_folders", "npz")
 _LONGEST_SUFFIX = 100
 
 
-@functools.cache
-def default_fields() -> Mapping[str, Any]:
-    """The default of every field, under its dotted name."""
-    return flatten(default_config().to_dict())
+def _refuse_value(value: Any) -> NoReturn:
+    raise TypeError(
+        f"A run records its config as JSON, so a field cannot be {value!r}. Use a number, a "
+        "boolean, text, or a tuple of these."
+    )
 
 
 def training_fields(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
@@ -42,7 +48,7 @@ def training_fields(config: ConfigDict | Mapping[str, Any]) -> dict[str, Any]:
     tree = config.to_dict() if isinstance(config, ConfigDict) else config
     fields = {**default_fields(), **flatten(tree)}
     kept = {name: value for name, value in fields.items() if not name.startswith(_NOT_TRAINING)}
-    return json.loads(json.dumps(kept))
+    return json.loads(json.dumps(kept, default=_refuse_value))
 
 
 def changes(
@@ -75,10 +81,6 @@ def shared_name(config: ConfigDict, data_fingerprint: str) -> str:
     """Returns a directory name that every run in need of this same network arrives at."""
     identity = json.dumps([changes(default_config(), config), data_fingerprint], sort_keys=True)
     return f"{config.data.name}-{config.noise.kind}-{config.model.name}-{digest(identity)}"
-
-
-FORMAT_VERSION = 1
-_PACKAGES = ("transts-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 def requested_arrays(config: ConfigDict) -> set[str]:
@@ -219,7 +221,8 @@ class Workdir:
             "devices": devices,
             "versions": _versions(),
         }
-        write_text(self._record_file, json.dumps(record, indent=2, ensure_ascii=False) + "\n")
+        text = json.dumps(record, indent=2, ensure_ascii=False, default=_refuse_value)
+        write_text(self._record_file, text + "\n")
 
 
 def estimator_config(config: ConfigDict) -> ConfigDict:
@@ -228,12 +231,13 @@ def estimator_config(config: ConfigDict) -> ConfigDict:
     derived.train.method, derived.train.loss = defaults.train.method, defaults.train.loss
     derived.train.post_processor = None
     derived.loss, derived.estimator = defaults.loss, defaults.estimator
-    # Another architecture does not inherit the classifier's size or weights.
+    # Another architecture does not inherit the classifier's size, options or weights.
     if config.estimator.model.name is not None:
         derived.model = defaults.model
     for section in ("model", "train"):
-        given = config.estimator[section].items()
-        derived[section].update({name: value for name, value in given if value is not None})
+        for name, value in config.estimator[section].items():
+            if value is not None:
+                set_field(derived, f"{section}.{name}", value)
     for section in ("method", "npc", "calibrate", "sweep"):
         derived[section] = defaults[section]
     derived.record.train_predictions = derived.record.embeddings = False

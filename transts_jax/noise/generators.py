@@ -1,4 +1,8 @@
-"""The kinds of noise by name."""
+"""The kinds of noise by name, and `corrupt`, which applies one.
+
+A kind is a function `generate(key, data, rate)` that returns a label for each row of a
+`LabelledData`. Any further parameters are its options.
+"""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -13,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from transts_jax.core.names import NameTable
 from transts_jax.noise import instance, matrices
 from transts_jax.noise.matrices import draw_labels, realised_transition
+from transts_jax.options import Option, options_of, share_options
 
 # Wide enough for a matrix printed with three decimals.
 _ROW_SUM_TOLERANCE = 5e-3
@@ -55,7 +60,7 @@ class LabelledData:
     classifier_probs: ArrayLike | None = None
 
 
-Generator = Callable[[Array, LabelledData, float], Array]
+Generator = Callable[..., Array]
 
 
 def _by_matrix(build: Callable[[int, float], Array]) -> Generator:
@@ -141,6 +146,24 @@ NOISE_KINDS: NameTable[Generator] = NameTable(
 )
 
 
+def options_of_kind(kind: str) -> dict[str, Option]:
+    """Returns the options of a kind of noise: its parameters after the key, data and rate."""
+    return options_of(NOISE_KINDS[kind], after=3)
+
+
+def _check_generated(kind: str, noisy: Any, data: LabelledData) -> None:
+    """JAX would train on a label that is out of range without a word."""
+    valid = np.shape(noisy) == data.labels.shape
+    valid = valid and jnp.issubdtype(jnp.asarray(noisy).dtype, jnp.integer)
+    if valid and not isinstance(noisy, jax.core.Tracer):
+        valid = bool(np.isin(noisy, range(data.num_classes)).all())
+    if not valid:
+        raise ValueError(
+            f"The kind of noise {kind!r} must return an array of {len(data.labels)} integers from "
+            f"0 to {data.num_classes - 1}."
+        )
+
+
 def corrupt(
     key: Array, labels: ArrayLike, *, num_classes: int, kind: str, rate: float, **known: Any
 ) -> NoisyLabels:
@@ -153,7 +176,7 @@ def corrupt(
         kind: One of `NOISE_KINDS`.
         rate: The probability of a wrong label. Asymmetric noise applies it to mapped classes only,
             "symmetric_inclusive" may redraw the true class, and "matrix" ignores it.
-        **known: The fields of `LabelledData` that the kind needs.
+        **known: The fields of `LabelledData` that the kind needs, and the kind's own options.
     """
     generate = NOISE_KINDS[kind]
     labels = np.asarray(labels)
@@ -167,6 +190,10 @@ def corrupt(
             f"{labels[outside[0]]}."
         )
     labels = labels.astype(np.int32)
-    noisy = generate(key, LabelledData(labels, num_classes, **known), rate)
+    fields = [field.name for field in dataclasses.fields(LabelledData)]
+    data = LabelledData(labels, num_classes, **{x: known.pop(x) for x in fields if x in known})
+    (options,) = share_options(known, f"The kind of noise {kind!r}", options_of_kind(kind))
+    noisy = generate(key, data, rate, **options)
+    _check_generated(kind, noisy, data)
     transition = realised_transition(labels, noisy, num_classes)
     return NoisyLabels(noisy, transition, jnp.mean(noisy != labels))

@@ -1,4 +1,4 @@
-"""Noise that depends on the input, not only on its class."""
+"""Noise that depends on the example, not only on its class."""
 
 import math
 from collections.abc import Iterator

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 from transts_jax.core.names import NameTable, check_choice
 from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import default_config
-from transts_jax.experiments.config_files import check_field
+from transts_jax.experiments.config_files import set_field
 from transts_jax.experiments.npc_rows import NPC_ROWS
 from transts_jax.experiments.workdir import OWN_DATA, changes, digest, estimator_config
 from transts_jax.report import UNCALIBRATED
@@ -129,13 +129,7 @@ class Planner:
 
 def _set(config: ConfigDict, fields: Settings) -> None:
     for field, value in fields.items():
-        try:
-            config.update_from_flattened_dict({field: value})
-        except KeyError:
-            check_field(config, field)
-            raise
-        except TypeError as error:
-            raise TypeError(f"{field} cannot be {value!r}. {error}") from error
+        set_field(config, field, value)
 
 
 def _check_training(config: ConfigDict) -> None:

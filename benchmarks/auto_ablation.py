@@ -45,7 +45,7 @@ def noise_rate(scores):
 VARIANTS = {
     "auto": public,
     "no assumptions": lambda s: without(s, "assume"),
-    "no lure": lambda s: without(s, "lure"),
+    "no instance noise": lambda s: without(s, "instance_noise"),
     "one temperature": lambda s: public(s, method="temperature", transition="auto"),
     "transts": lambda s: public(s, method="transts", estimator_logits=s.val_estimator_logits),
     "temperature": lambda s: public(s, method="temperature"),

@@ -90,8 +90,10 @@ def check_bounds(name: str, value: Any) -> tuple[float, float]:
 
 
 check_count, check_seed, check_share = whole_number(1), whole_number(0), between(0, 1)
+check_noise_rate = between(0, 0.99)
 Count = Annotated[int, check_count]
 Seed = Annotated[int, check_seed]
+Penalty = Annotated[float, between(0, 1e12)]
 Flag = Annotated[bool, true_or_false]
 Bounds = Annotated[tuple[float, float], check_bounds]
 Percentile = Annotated[Any, check_percentile]

@@ -72,11 +72,11 @@ def test_hundreds_of_votes_do_not_underflow():
     np.testing.assert_allclose(chances[0], [0, 1, 0, 0], atol=1e-6)
 
 
-def test_lured_labels_have_chances_that_sum_to_1():
+def test_instance_dependent_labels_have_chances_that_sum_to_1():
     probs = np.tile(np.float32([0.5, 0.3, 0.15, 0.05]), (4, 1))
     votes = Votes(np.arange(4)[:, None])
-    noise = labelling.noise_of(MATRIX)._replace(lure=0.6)
-    chances = labelling.vote_chances(noise, votes, labelling.lure_chances(probs, votes))
+    noise = labelling.noise_of(MATRIX)._replace(instance_noise=0.6)
+    chances = labelling.vote_chances(noise, votes, labelling.instance_chances(probs, votes))
     np.testing.assert_allclose(chances[:, 0].sum(axis=0), 1, atol=1e-5)
 
 
@@ -90,12 +90,12 @@ def test_the_rates_of_the_classes_have_the_asked_mean(mean):
 
 def test_with_a_known_matrix_the_cost_of_a_row_is_the_shared_likelihood():
     case = reference.plant(600, 4)
-    posed = posterior.pose(
+    problem = posterior.prepare(
         case.logits, Votes(case.labels[:, None]), np.full(600, -1), np.ones(600), 0
     )
     known = posterior.Given(MATRIX.astype("f4"), *np.float32([-1, 0, 0]))
-    position = np.random.default_rng(0).normal(size=sum(x.size for x in posed.steps)).astype("f4")
-    (_, by_row), _ = posterior.costs_and_slope(position, posed, known)
-    probs = np.asarray(jax.jit(posterior.read)(position, posed, known).probs, float)
+    position = np.random.default_rng(0).normal(size=sum(x.size for x in problem.steps)).astype("f4")
+    (_, by_row), _ = posterior.costs_and_slope(position, problem, known)
+    probs = np.asarray(jax.jit(posterior.read)(position, problem, known).probs, float)
     expected = reference.nll(np.log(probs), case.labels, transition=MATRIX)
     assert by_row.mean() == pytest.approx(expected, rel=1e-4)

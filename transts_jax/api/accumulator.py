@@ -8,15 +8,15 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from transts_jax.api.evaluation_input import Batch, check_batch
-from transts_jax.api.options import check_option
+from transts_jax.api.predictions import CheckedPredictions, check_batch
 from transts_jax.core.binning import NUM_BINS
 from transts_jax.inputs import checks
 from transts_jax.inputs.columns import with_class_names
-from transts_jax.inputs.layout import ClassAxis, lay_out
+from transts_jax.inputs.positions import ClassAxis, lay_out
 from transts_jax.metrics.summary import sum_predictions, summarise_sums
 from transts_jax.metrics.sums import Sums
 from transts_jax.metrics.table import choose_metrics
+from transts_jax.options import check_count
 
 
 class MetricAccumulator:
@@ -44,7 +44,7 @@ class MetricAccumulator:
         self._class_names = (
             None if class_names is None else checks.check_class_names(class_names, len(class_names))
         )
-        self._num_bins = check_option("num_bins", num_bins, num_classes=0)
+        self._num_bins = check_count("num_bins", num_bins)
         # Two classes rule no metric out. The first batch brings the real number.
         self._metrics = None if metrics is None else choose_metrics(metrics, 2, batched=True)
         self._num_classes: int | None = None
@@ -68,14 +68,14 @@ class MetricAccumulator:
         probs = checks.as_floats(probs, "probs")
         if probs.shape[:1] == (0,) == checks.as_array(labels, "labels").shape[:1]:
             return
-        table, layout = lay_out(probs, "probs", class_axis, mask)
-        labels, weights = layout.rows(labels, "labels"), layout.weights(weights)
+        table, positions = lay_out(probs, "probs", class_axis, mask)
+        labels, weights = positions.rows(labels, "labels"), positions.weights(weights)
         if _is_wholly_masked(len(table), labels, weights):
             return
         num_classes = max(table.shape[1], 2)
         self._check_num_classes(num_classes, "probs")
         names = choose_metrics(self._metrics, num_classes, batched=True)
-        with layout.naming_positions():
+        with positions.in_errors():
             batch = check_batch(table, labels, weights, class_names, names)
         self._class_names = class_names
         sums = sum_predictions(*_padded(batch), names, self._num_bins)
@@ -136,7 +136,7 @@ def _is_wholly_masked(num_rows: int, labels: Any, weights: Any) -> bool:
     return weights.shape in ((num_rows,), (num_rows, 1)) and not weights.any()
 
 
-def _padded(batch: Batch) -> tuple[Any, Any]:
+def _padded(batch: CheckedPredictions) -> tuple[Any, Any]:
     """Adds rows of weight 0 up to a power of two, so that ragged batches seldom compile anew."""
     num_rows = len(batch.predictions.confidence)
     extra = max(1 << (num_rows - 1).bit_length(), 64) - num_rows

@@ -1,24 +1,45 @@
-"""A fitted calibrator."""
+"""A fitted calibrator, and how it is saved: as strict JSON that names no Python class."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+import functools
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 
-from transts_jax.api import storage
 from transts_jax.calibrators import METHODS
-from transts_jax.core.files import PathLike
-from transts_jax.inputs.blocks import padded_height, read_blocks, rows_per_block
+from transts_jax.calibrators.auto.findings import Findings
+from transts_jax.core.files import PathLike, write_text
+from transts_jax.core.problems import advice
+from transts_jax.inputs.blocks import apply_padded, read_blocks
 from transts_jax.inputs.checks import Floats, NumberedClasses
 from transts_jax.inputs.columns import in_class_order
 from transts_jax.inputs.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
-from transts_jax.inputs.layout import ClassAxis, lay_out
+from transts_jax.inputs.positions import ClassAxis, lay_out
 
-_LEAST_PADDED_ROWS = 16
+FORMAT_VERSION = 1
+STORED_FIELDS = ("method", "num_classes", "class_names", "kind", "params", "diagnostics")
+
+
+def to_plain(value: Any) -> Any:
+    """Converts arrays to numbers and lists. JSON has no NaN or infinity, so those become None."""
+    if isinstance(value, Mapping):
+        return {name: to_plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [to_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def stored_names(class_names: Sequence[str] | None) -> dict[str, bool]:
+    """A file holds class names as text, so the diagnostics say if they were given as numbers."""
+    return {"numbered_classes": True} if isinstance(class_names, NumberedClasses) else {}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -31,7 +52,8 @@ class Calibrator:
         class_names: The names given to `fit`, or None.
         kind: "logits" or "probs": what it was fitted on.
         params: The arrays that define the map, and the transition matrix that the fit used.
-        diagnostics: How the fit went, as plain numbers and text; `warnings` lists any doubts.
+        diagnostics: How the fit went, as plain numbers and text. `findings`, `warnings` and
+            `estimator` are typed views of it.
     """
 
     method: str
@@ -50,6 +72,21 @@ class Calibrator:
     def transition(self) -> Floats | None:
         """The matrix that the fit used, or None if it took the labels as clean."""
         return self.params.get("transition")
+
+    @property
+    def findings(self) -> Findings | None:
+        """What the fit found about the labels, or None if the method does not look."""
+        return Findings.of(self.diagnostics)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The reasons to doubt the fit, each with its remedy."""
+        return list(self.diagnostics.get("warnings", ()))
+
+    @property
+    def estimator(self) -> str | None:
+        """The name of the estimator that gave `transition`, if one did."""
+        return self.diagnostics.get("estimator")
 
     @property
     def embedding_size(self) -> int | None:
@@ -119,15 +156,24 @@ class Calibrator:
         """
         return jax.tree_util.Partial(METHODS[self.method].apply, jax.device_put(self.params))
 
+    def with_diagnostics(self, **entries: Any) -> Self:
+        """Returns a copy whose diagnostics have these entries too."""
+        return dataclasses.replace(self, diagnostics=self.diagnostics | entries)
+
     def save(self, path: PathLike) -> None:
         """Writes the calibrator as JSON, atomically."""
-        storage.write(path, vars(self))
+        # One field to a line keeps a large matrix from hiding the rest.
+        lines = [
+            f'  "{name}": {json.dumps(to_plain(value), allow_nan=False, ensure_ascii=False)}'
+            for name, value in {"format_version": FORMAT_VERSION, **self._stored()}.items()
+        ]
+        write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
-    def _apply(self, checked: Any) -> Floats:
-        height = padded_height(len(checked), self.num_classes, _LEAST_PADDED_ROWS)
-        extra = max(min(height, rows_per_block(self.num_classes)) - len(checked), 0)
-        padded: Any = np.vstack([checked, checked[:1].repeat(extra, axis=0)]) if extra else checked
-        return np.array(METHODS[self.method].apply(self.params, padded))[: len(checked)]
+    def _stored(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in STORED_FIELDS}
+
+    def _apply(self, checked: Floats) -> Floats:
+        return apply_padded(functools.partial(METHODS[self.method].apply, self.params), checked)
 
     def _all_classes(self, checked: Floats) -> tuple[Floats]:
         calibrated = self._apply(checked)
@@ -157,20 +203,20 @@ class Calibrator:
         """Applies a function block by block, so that only its results are held whole."""
         kind, values = self._pick_scores(positional, logits, probs)
         values = in_class_order(values, kind, self.class_names)
-        table, layout = lay_out(values, kind, class_axis, mask)
+        table, positions = lay_out(values, kind, class_axis, mask)
         if (found := max(table.shape[1], 2)) != self.num_classes:
-            hint = " One row needs shape (1, classes)." if len(layout.shape) == 1 else ""
+            hint = " One row needs shape (1, classes)." if len(positions.shape) == 1 else ""
             raise ValueError(
                 f"{kind} has {found} classes, but the calibrator was fitted on "
                 f"{self.num_classes}.{hint}"
             )
-        kept = None if layout.kept is None else np.flatnonzero(layout.kept)
+        kept = None if positions.kept is None else np.flatnonzero(positions.kept)
         num_rows = len(table if kept is None else kept)
         results: tuple[Any, ...] = ()
         if num_rows == 0:
             uniform = np.full((1, self.num_classes), 1 / self.num_classes, np.float32)
             results = tuple(part[:0] for part in function(uniform))
-        with layout.naming_positions():
+        with positions.in_errors():
             for place, block in read_blocks(table, kind, self._checked_input, kept):
                 parts = function(block)
                 results = results or tuple(
@@ -178,7 +224,7 @@ class Calibrator:
                 )
                 for result, part in zip(results, parts, strict=True):
                     result[place] = part
-        return tuple(layout.restore(result) for result in results)
+        return tuple(positions.restore(result) for result in results)
 
     def _pick_scores(self, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
         if positional is not None:
@@ -197,9 +243,12 @@ class Calibrator:
         checked = (TO_PROBS if method.reads_probs else TO_LOGITS)[kind](values, kind)
         if kind != self.kind and not method.shift_invariant:
             if kind == "probs":
-                raise TypeError(
+                fault = (
                     f"This {self.method!r} calibrator was fitted on logits, and depends on their "
-                    "offset, which probabilities have lost. Pass logits, or fit with probs=."
+                    "offset, which probabilities have lost."
+                )
+                raise TypeError(
+                    advice(lambda say: f"{fault} Pass logits, or fit with {say.probs}.")
                 )
             checked = log_softmax(checked, axis=1)
         zero_gap = self.params.get("zero_gap")

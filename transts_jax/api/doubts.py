@@ -1,25 +1,28 @@
 """Reasons to doubt a fit, each with its remedy."""
 
+import itertools
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from transts_jax.core.problems import CalibrationWarning
+from transts_jax.calibrators import Fitted
+from transts_jax.core.problems import CalibrationWarning, Spelling, advice
 from transts_jax.core.runtime import one_blas_thread
 from transts_jax.inputs.checks import Floats
-from transts_jax.inputs.conversion import Kind, Rows
+from transts_jax.inputs.held_out import HeldOut
 
 # 80% symmetric noise over 10 classes has 0.11. Below this, labels barely tell some classes apart.
 _SMALLEST_SINGULAR_VALUE = 0.02
 _MOST_NAMES_SHOWN = 8
+_ROWS_SAMPLED = 256
 
 
 def warn(doubts: Iterable[str]) -> None:
     """Warns at the line that called the public function."""
-    for doubt in doubts:
+    for doubt in dict.fromkeys(doubts):
         warnings.warn(doubt, CalibrationWarning, stacklevel=3)
 
 
@@ -32,16 +35,24 @@ def _classes(marked: NDArray[np.bool_], class_names: Sequence[str] | None) -> st
     return f"class {listed}" if len(names) == 1 else f"classes {listed}"
 
 
-def about_data(sample: Floats, kind: Kind, rows: Rows, all_predicted: bool) -> Iterator[str]:
-    """Doubts that the scores and labels raise by themselves. `sample` is the first logits."""
-    if kind == "logits" and sample.min() >= 0 and np.allclose(sample.sum(axis=1), 1, atol=1e-2):
-        yield "The logits look like probabilities: their rows sum to 1. If they are, pass probs=."
-    if (absent := np.bincount(rows.labels, minlength=rows.num_classes) == 0).any():
-        yield (
-            f"No row is labelled as {_classes(absent, rows.class_names)}. Check that the labels "
-            "count from 0 and follow the columns, or add rows of every class."
+def about_data(rows: HeldOut) -> Iterator[str]:
+    """Doubts that the scores and labels raise by themselves."""
+    labels, sample = rows.labels.classes, rows.logits_of(slice(_ROWS_SAMPLED))
+    if rows.kind == "logits" and sample.min() >= 0 and np.allclose(sample.sum(1), 1, atol=1e-2):
+        yield advice(
+            lambda say: (
+                "The logits look like probabilities: their rows sum to 1. If they are, "
+                f"pass {say.probs}."
+            )
         )
-    if all_predicted:
+    if (absent := np.bincount(labels, minlength=rows.labels.num_classes) == 0).any():
+        yield (
+            f"No row is labelled as {_classes(absent, rows.labels.class_names)}. Check that the "
+            "labels count from 0 and follow the columns, or add rows of every class."
+        )
+    # The sample settles nearly every case without a pass over the table.
+    parts = itertools.chain([(slice(_ROWS_SAMPLED), sample)], rows.blocks())
+    if all((logits.argmax(axis=1) == labels[place]).all() for place, logits in parts):
         yield (
             "Every label equals the top prediction, so nothing limits the confidence. Pass the "
             "given labels rather than the predictions, on rows that the model was not trained on."
@@ -61,51 +72,67 @@ def about_transition(
     transition: Floats, support: NDArray[Any] | None, class_names: Sequence[str] | None
 ) -> Iterator[str]:
     """Doubts about a matrix. `support` is None if the caller gave the matrix."""
-    remedy = (
-        "Check it, or mix in the identity with identity_mix=0.1."
-        if support is None
-        else "Raise percentile, use a better classifier as estimator_logits, mix in the identity "
-        "with identity_mix=0.1, or pass a known matrix as transition=."
-    )
+
+    def with_remedy(doubt: str) -> str:
+        if support is None:
+            return advice(
+                lambda say: f"{doubt} Check it, or mix in the identity with {say.identity_mix}."
+            )
+        return advice(
+            lambda say: (
+                f"{doubt} Raise {say.percentile}, use a better classifier as "
+                f"estimator_logits, mix in the identity with {say.identity_mix}, or pass a known "
+                f"matrix as {say.transition}."
+            )
+        )
+
     if _smallest_singular_value_is_below(transition, _SMALLEST_SINGULAR_VALUE):
-        yield (
+        yield with_remedy(
             "The transition matrix is near singular: by it, some classes get almost the same "
-            f"labels, so the fit is poorly determined. {remedy}"
+            "labels, so the fit is poorly determined."
         )
     if support is None:
         return
     strayed = transition.argmax(axis=1) != np.arange(len(transition))
     if strayed.mean() > 0.1:
-        yield (
+        yield with_remedy(
             f"By the estimated matrix, {_classes(strayed, class_names)} would get a wrong label "
-            f"more often than the right one; the estimate probably rests on other classes. {remedy}"
+            "more often than the right one; the estimate probably rests on other classes."
         )
     if (unsupported := support == 0).any():
-        yield (
-            f"Nothing shows the noise of {_classes(unsupported, class_names)}, so it is taken as "
-            "none. Add rows that the model assigns there, or pass transition=."
+        yield advice(
+            lambda say: (
+                f"Nothing shows the noise of {_classes(unsupported, class_names)}, so it "
+                f"is taken as none. Add rows that the model assigns there, or pass {say.transition}."
+            )
         )
 
 
-def about_solver(
-    temperature: float | None, diagnostics: Mapping[str, Any], noise_aware: bool
-) -> Iterator[str]:
+def _cause_of_a_bound(temperature: float, noise_aware: bool, say: Spelling) -> str:
+    if temperature > 1:
+        return (
+            "Check that the labels belong to these rows and that the model was in evaluation "
+            f"mode. If the logits are just very large, widen {say.bounds}."
+        )
+    if noise_aware:
+        return (
+            f"The transition matrix probably assumes too much noise: raise {say.percentile} or "
+            f"pass a better {say.transition}. If the logits are just very small, widen {say.bounds}."
+        )
+    return f"Add rows until some predictions are wrong, or widen {say.bounds}."
+
+
+def about_solver(fitted: Fitted, noise_aware: bool) -> Iterator[str]:
     """Doubts that the solver's status raises."""
-    if diagnostics.get("at_bound") and temperature is not None:
-        if temperature > 1:
-            cause = (
-                "Check that the labels belong to these rows and that the model was in evaluation "
-                "mode. If the logits are just very large, widen bounds=."
+    if fitted.diagnostics.get("at_bound") and "temperature" in fitted.params:
+        temperature = float(fitted.params["temperature"])
+        yield advice(
+            lambda say: (
+                f"The fit ended on a bound, at temperature {temperature:.3g}. "
+                + _cause_of_a_bound(temperature, noise_aware, say)
             )
-        elif noise_aware:
-            cause = (
-                "The transition matrix probably assumes too much noise: raise percentile or pass "
-                "a better transition=. If the logits are just very small, widen bounds=."
-            )
-        else:
-            cause = "Add rows until some predictions are wrong, or widen bounds=."
-        yield f"The fit ended on a bound, at temperature {temperature:.3g}. {cause}"
-    if not diagnostics.get("converged", True):
+        )
+    if not fitted.diagnostics.get("converged", True):
         yield (
             "The solver stopped before it met its tolerance. Check the scores for extreme values, "
             "raise max_steps or penalty where the method has them, or choose a simpler method."

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax.api.calibrator import Calibrator
-from transts_jax.api.evaluation_input import Batch, check_batch, check_top_batch
 from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_of, widened
-from transts_jax.api.options import check_option
+from transts_jax.api.predictions import CheckedPredictions, check_batch, check_top_batch
 from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
 from transts_jax.core.problems import CalibrationWarning
 from transts_jax.inputs.checks import Floats, as_array, as_floats
 from transts_jax.inputs.columns import in_class_order, matrix_in_class_order, with_class_names
-from transts_jax.inputs.layout import ClassAxis, Layout, lay_out
+from transts_jax.inputs.positions import ClassAxis, Positions, lay_out
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
+from transts_jax.options import check_count
 
 _RESAMPLES_UNDER_NOISE = 400
 
@@ -69,11 +69,11 @@ def evaluate(
     if isinstance(transition, Calibrator) and class_names is None:
         probs = in_class_order(probs, "probs", transition.class_names)
     probs, class_names = with_class_names(probs, "probs", class_names)
-    table, layout = lay_out(probs, "probs", class_axis, mask)
-    layout.require_rows()
+    table, positions = lay_out(probs, "probs", class_axis, mask)
+    positions.require_rows()
     names = choose_metrics(metrics, max(table.shape[1], 2))
-    labels, weights = layout.rows(labels, "labels"), layout.weights(weights)
-    with layout.naming_positions():
+    labels, weights = positions.rows(labels, "labels"), positions.weights(weights)
+    with positions.in_errors():
         batch = check_batch(as_floats(table, "probs"), labels, weights, class_names, names)
     transition = matrix_in_class_order(transition, class_names)
     matrices = [] if transition is None else matrices_of(transition, max(table.shape[1], 2))
@@ -112,19 +112,23 @@ def evaluate_top(
     names = choose_metrics(metrics, None)
     confidence, classes = as_floats(confidence, "confidence"), as_array(classes, "classes")
     has_extra_axes = confidence.shape[1:] not in ((), (1,)) and classes.shape == confidence.shape
-    layout = Layout("confidence", confidence.shape, "none" if has_extra_axes else None).masked(mask)
-    layout.require_rows()
+    positions = Positions(
+        "confidence", confidence.shape, "none" if has_extra_axes else None
+    ).masked(mask)
+    positions.require_rows()
     given = {"classes": classes, "confidence": confidence, "labels": labels}
-    columns = {name: layout.rows(values, name) for name, values in given.items()}
-    with layout.naming_positions():
-        batch = check_top_batch(**columns, weights=layout.weights(weights), class_names=class_names)
+    columns = {name: positions.rows(values, name) for name, values in given.items()}
+    with positions.in_errors():
+        batch = check_top_batch(
+            **columns, weights=positions.weights(weights), class_names=class_names
+        )
     transition = matrix_in_class_order(transition, class_names)
     matrices = [] if transition is None else matrices_of(transition, None)
     return _estimate(batch, names, num_bins, matrices, num_resamples, level, seed)
 
 
 def _estimate(
-    batch: Batch,
+    batch: CheckedPredictions,
     names: tuple[str, ...],
     num_bins: int,
     matrices: Sequence[Floats],
@@ -161,16 +165,16 @@ def _resampling(num_resamples: int | None, level: Any, seed: Any) -> dict[str, A
 
 
 def _summarise(
-    batch: Batch, names: tuple[str, ...], num_bins: int, resampling: dict[str, Any]
+    batch: CheckedPredictions, names: tuple[str, ...], num_bins: int, resampling: dict[str, Any]
 ) -> dict[str, float]:
-    num_bins = check_option("num_bins", num_bins, num_classes=0)
+    num_bins = check_count("num_bins", num_bins)
     if names == ("ece",) and not resampling:
         return {"ece": _ece_on_host(batch, num_bins)}
     values = summarise_predictions(batch.predictions, batch.weights, names, num_bins, **resampling)
     return {name: float(value) for name, value in values.items()}
 
 
-def _ece_on_host(batch: Batch, num_bins: int) -> float:
+def _ece_on_host(batch: CheckedPredictions, num_bins: int) -> float:
     """The ECE alone is less work than a trip to the device."""
     confidence, correct = map(np.asarray, batch.predictions[:2])
     bins = equal_width_bins_on_host(confidence, num_bins)

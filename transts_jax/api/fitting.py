@@ -1,40 +1,23 @@
-"""Fitting a calibrator on any arrays."""
+"""Fitting a calibrator, or estimating the transition matrix, from any arrays."""
 
-import functools
+import inspect
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax.api import doubts
-from transts_jax.api.auto_fitting import check_evidence, fit_auto, refuse_evidence
-from transts_jax.api.blocked import BlockedScores, suits_blocks
-from transts_jax.api.calibrator import Calibrator
-from transts_jax.api.estimation import mix_with_identity
-from transts_jax.api.options import split_options
-from transts_jax.api.storage import to_plain
-from transts_jax.api.whole import WholeScores
-from transts_jax.calibrators import METHODS
-from transts_jax.calibrators.auto import AUTO
-from transts_jax.inputs.checks import (
-    Floats,
-    NumberedClasses,
-    as_score_table,
-    check_class_names,
-    check_num_rows,
-    check_transition,
-)
-from transts_jax.inputs.columns import in_class_order, matrix_in_class_order, with_class_names
-from transts_jax.inputs.conversion import (
-    Kind,
-    Rows,
-    check_rows,
-    pick_kind,
-)
-from transts_jax.inputs.layout import ClassAxis, lay_out
-from transts_jax.transition import ESTIMATORS
+from transts_jax.api.calibrator import Calibrator, stored_names, to_plain
+from transts_jax.calibrators import METHODS, Fitted
+from transts_jax.core.problems import advice
+from transts_jax.inputs.checks import Floats, check_transition
+from transts_jax.inputs.columns import matrix_in_class_order
+from transts_jax.inputs.held_out import HeldOut, check_held_out
+from transts_jax.inputs.positions import ClassAxis
+from transts_jax.options import check_noise_rate, check_share, options_of, share_options
+from transts_jax.transition import ESTIMATORS, estimate_from
 
 
 def methods() -> list[str]:
@@ -90,137 +73,149 @@ def fit(
     Warns:
         CalibrationWarning: When there is a reason to doubt the fit.
     """
-    kind, values = pick_kind(logits, probs)
-    values, class_names = with_class_names(values, kind, class_names)
-    table, layout = lay_out(values, kind, class_axis, mask)
-    layout.require_rows()
-    names = check_class_names(class_names, max(table.shape[1], 2))
-    estimator_logits = in_class_order(estimator_logits, "estimator_logits", names)
-    if "embeddings" in options:
-        options["embeddings"] = layout.rows(options["embeddings"], "embeddings")
-    with layout.naming_positions():
-        calibrator = _fit_table(
-            table,
-            kind,
-            layout.rows(labels, "labels"),
-            method=method,
-            transition=matrix_in_class_order(transition, names),
-            noise_rate=noise_rate,
-            verified_labels=layout.rows(verified_labels, "verified_labels"),
-            estimator_logits=layout.table(estimator_logits, "estimator_logits"),
-            weights=layout.weights(weights),
-            class_names=names,
-            identity_mix=identity_mix,
-            options=options,
-        )
-    if isinstance(names, NumberedClasses):
-        # The file holds names as text, and `infer_classes` must read labels as this fit did.
-        calibrator.diagnostics["numbered_classes"] = True
-    doubts.warn(calibrator.diagnostics["warnings"])
-    return calibrator
-
-
-def _fit_table(
-    table: Floats,
-    kind: Kind,
-    labels: Any,
-    *,
-    method: str,
-    transition: Any,
-    noise_rate: float | None,
-    verified_labels: Any,
-    estimator_logits: Any,
-    weights: Any,
-    class_names: Sequence[str] | None,
-    identity_mix: float | None,
-    options: dict[str, Any],
-) -> Calibrator:
-    if str(method).startswith("npc"):
+    if str(method).startswith("npc") and method not in METHODS:
         raise ValueError("NPC is fitted on training rows, by fit_npc or the command `transts npc`.")
     chosen = METHODS[method]
-    if chosen is AUTO:
-        evidence = check_evidence(table, kind, labels, verified_labels, weights, class_names)
-        rows = evidence.rows
-    else:
-        refuse_evidence(method, labels, noise_rate=noise_rate, verified_labels=verified_labels)
-        rows = check_rows(table, kind, labels, weights, class_names)
-    if noise_rate is not None and transition is not None:
-        raise TypeError("Pass noise_rate or transition, not both: the matrix holds the rate.")
+    _refuse_unused(method, noise_rate=noise_rate, verified_labels=verified_labels)
+    if noise_rate is not None:
+        noise_rate = check_noise_rate("noise_rate", noise_rate)
+        if transition is not None:
+            raise TypeError("Pass noise_rate or transition, not both: the matrix holds the rate.")
+    rows = check_held_out(
+        logits,
+        probs,
+        labels,
+        weights=weights,
+        class_names=class_names,
+        verified_labels=verified_labels,
+        class_axis=class_axis,
+        mask=mask,
+        evidence=chosen.evidence,
+    )
 
-    if transition is None:
-        transition = chosen.default_estimator
-    estimator_name = transition if isinstance(transition, str) else None
-    estimator = None if estimator_name is None else ESTIMATORS[estimator_name]
+    source = chosen.default_estimator if transition is None else transition
+    estimator = ESTIMATORS[source] if isinstance(source, str) else None
     what = f"The method {method!r}" + ("" if estimator else ", with no matrix to estimate,")
     if estimator is None and estimator_logits is not None:
         raise TypeError(f"{what} has no use for estimator_logits.")
-    if transition is None and identity_mix is not None:
-        raise TypeError("identity_mix needs transition=.")
-    method_options, estimator_options = split_options(
-        options, rows.num_classes, what, chosen.fit, estimator
+    method_options, estimator_options = share_options(
+        options, what, chosen.options, options_of(estimator) if estimator else {}
     )
+    noise = _find_noise(source, rows, estimator_logits, estimator_options, identity_mix)
 
-    hold: Any = BlockedScores if suits_blocks(table, chosen, estimator) else WholeScores
-    scores = functools.cache(lambda: hold(table, kind, kind, rows))
-    matrix = support = None
-    diagnostics: dict[str, Any] = {"num_rows": len(rows.labels)}
-    if estimator is not None:
-        if estimator_logits is None:
-            source = scores()
-        else:
-            other = _estimator_table(estimator_logits, len(table), rows.num_classes)
-            source = hold(other, "logits", "estimator_logits", rows)
-        matrix, support = source.estimate(estimator, estimator_options)
-        diagnostics |= {"estimator": estimator_name, "support": support}
-    elif transition is not None:
-        matrix = check_transition(transition, rows.num_classes)
-    if matrix is not None:
-        matrix = mix_with_identity(matrix, identity_mix)
-
-    if chosen is AUTO:
-        calibrator = fit_auto(table, kind, evidence, matrix, noise_rate, diagnostics)
-    else:
-        calibrator = _fit_through(matrix, method, method_options, scores(), kind, rows, diagnostics)
-    if matrix is not None:
-        calibrator.diagnostics["warnings"] += doubts.about_transition(
-            matrix, support, rows.class_names
-        )
-    return calibrator
-
-
-def _fit_through(
-    matrix: Floats | None,
-    method: str,
-    method_options: dict[str, Any],
-    scores: WholeScores | BlockedScores,
-    kind: Kind,
-    rows: Rows,
-    diagnostics: dict[str, Any],
-) -> Calibrator:
-    chosen = METHODS[method]
     # The identity means clean labels, for which the solvers have a shorter way.
-    noise = None if matrix is None or np.array_equal(matrix, np.eye(len(matrix))) else matrix
-    params, status = jax.device_get(scores.fit(chosen, noise, method_options))
-    zero_gap = None if chosen.reads_probs else scores.zero_gap
-    params = {"transition": matrix, "zero_gap": zero_gap, **params}
-    calibrator = Calibrator(
-        method=method,
-        num_classes=rows.num_classes,
-        class_names=rows.class_names and tuple(rows.class_names),
-        kind=kind,
-        params={name: np.array(value, "f4") for name, value in params.items() if value is not None},
-        diagnostics=to_plain({**diagnostics, **status}),
+    is_clean = not chosen.finds_noise and np.array_equal(
+        noise.matrix, np.eye(rows.labels.num_classes)
     )
-    calibrator.diagnostics["warnings"] = [
-        *doubts.about_data(scores.sample, kind, rows, scores.predicts_every_label()),
-        *doubts.about_solver(calibrator.temperature, status, noise_aware=noise is not None),
-    ]
+    matrix = None if is_clean else noise.matrix
+    fitted = Fitted(*jax.device_get(chosen.fit_held_out(rows, matrix, noise_rate, method_options)))
+    calibrator = _calibrator_of(method, fitted, rows, noise, noise_aware=matrix is not None)
+    doubts.warn(calibrator.warnings)
     return calibrator
 
 
-def _estimator_table(estimator_logits: ArrayLike, num_rows: int, num_classes: int) -> Floats:
-    table = as_score_table(estimator_logits, "estimator_logits", convert=False)
-    check_num_rows(table, "estimator_logits", num_rows, "labels")
-    if (found := max(table.shape[1], 2)) != num_classes:
-        raise ValueError(f"estimator_logits has {found} classes, not {num_classes}.")
-    return table
+def _refuse_unused(method: str, **evidence: Any) -> None:
+    for name, value in evidence.items():
+        if value is not None and name not in METHODS[method].evidence:
+            able = " or ".join(f"method={x!r}" for x in METHODS if name in METHODS[x].evidence)
+            raise TypeError(f"The method {method!r} has no use for {name}. Use {able}.")
+
+
+class _Noise(NamedTuple):
+    """The matrix to fit through, if any, and the estimator and the support of an estimated one."""
+
+    matrix: Any = None
+    estimator: str | None = None
+    support: Any = None
+
+
+def _find_noise(
+    source: Any, rows: HeldOut, estimator_logits: Any, options: dict[str, Any], identity_mix: Any
+) -> _Noise:
+    """`source` is a matrix, the name of an estimator, or None."""
+    if source is None:
+        if identity_mix is not None:
+            raise TypeError(advice(lambda say: f"identity_mix needs {say.transition}."))
+        return _Noise()
+    if not isinstance(source, str):
+        ordered = matrix_in_class_order(source, rows.labels.class_names)
+        return _Noise(_mixed(check_transition(ordered, rows.labels.num_classes), identity_mix))
+    if estimator_logits is not None:
+        rows = rows.with_logits(estimator_logits, "estimator_logits")
+    matrix, support = estimate_from(ESTIMATORS[source], rows, options)
+    return _Noise(_mixed(matrix, identity_mix), source, support)
+
+
+def _mixed(matrix: Floats, identity_mix: float | None) -> Floats:
+    """Trades some bias for a better condition number, as the paper suggests."""
+    if identity_mix is None:
+        return matrix
+    share = check_share("identity_mix", identity_mix)
+    return share * np.eye(len(matrix), dtype=np.float32) + (1 - share) * matrix
+
+
+def _calibrator_of(
+    method: str, fitted: Fitted, rows: HeldOut, noise: _Noise, *, noise_aware: bool
+) -> Calibrator:
+    chosen, names, num_classes = METHODS[method], rows.labels.class_names, rows.labels.num_classes
+    zero_gap = None if chosen.reads_probs else rows.zero_gap
+    params = {"transition": noise.matrix, "zero_gap": zero_gap, **fitted.params}
+    warnings = [*doubts.about_data(rows), *doubts.about_solver(fitted, noise_aware)]
+    if chosen.doubts:
+        warnings += chosen.doubts(fitted.diagnostics, num_classes)
+    if noise.matrix is not None:
+        warnings += doubts.about_transition(noise.matrix, noise.support, names)
+    diagnostics: dict[str, Any] = {"num_rows": len(rows.places)}
+    if noise.estimator:
+        diagnostics |= {"estimator": noise.estimator, "support": noise.support}
+    diagnostics |= {**fitted.diagnostics, "warnings": warnings, **stored_names(names)}
+    return Calibrator(
+        method=method,
+        num_classes=num_classes,
+        class_names=names and tuple(names),
+        kind=rows.kind,
+        params={name: np.array(value, "f4") for name, value in params.items() if value is not None},
+        diagnostics=to_plain(diagnostics),
+    )
+
+
+def estimate_transition(
+    logits: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    *,
+    method: str = "anchor",
+    probs: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+    class_axis: ClassAxis = None,
+    mask: ArrayLike | None = None,
+    identity_mix: float | None = None,
+    return_support: bool = False,
+    **options: Any,
+) -> Any:
+    """Estimates P(observed j | true i), as a matrix of shape (K, K) whose rows sum to 1.
+
+    The arguments are those of `fit`, except that `method` names the estimator. Anchors never
+    read the labels, so they may then be left out.
+
+    Returns:
+        The matrix. With `return_support`, also how many rows of data stand behind each of its rows.
+    """
+    estimator = ESTIMATORS[method]
+    (checked,) = share_options(options, f"The estimator {method!r}", options_of(estimator))
+    rows = check_held_out(
+        logits,
+        probs,
+        labels,
+        weights=weights,
+        class_names=class_names,
+        class_axis=class_axis,
+        mask=mask,
+        needs_labels=labels is not None
+        or inspect.signature(estimator).parameters["labels"].default is not None,
+    )
+    # With no temperature to fit, a probability of 0 can stay 0.
+    matrix, support = estimate_from(estimator, rows, checked, rows.converted("logits"))
+    matrix = _mixed(matrix, identity_mix)
+    doubts.warn(doubts.about_transition(matrix, support, rows.labels.class_names))
+    return (matrix, support) if return_support else matrix

@@ -1,18 +1,21 @@
 """Opening a saved calibrator or corrector."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from transts_jax.api import storage
-from transts_jax.api.calibrator import Calibrator
-from transts_jax.api.corrector import Corrector
+from transts_jax.api.calibrator import FORMAT_VERSION, STORED_FIELDS, Calibrator
+from transts_jax.api.npc import CORRECTORS, Corrector
+from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike
+from transts_jax.inputs.checks import check_class_names
 
 
 def load(path: PathLike) -> Calibrator:
     """Reads what `Calibrator.save` wrote. A saved NPC comes back as a `Corrector`."""
-    loaded = _build(storage.read(path))
+    loaded = _read(path)
     # One trial row finds missing or misshapen parameters now, while the file can be named.
     try:
         trial: dict[str, Any] = {"logits": np.arange(loaded.num_classes)[None]}
@@ -26,8 +29,54 @@ def load(path: PathLike) -> Calibrator:
     return loaded
 
 
-def _build(fields: dict[str, Any]) -> Calibrator:
-    if "calibrator" not in fields:
-        return Calibrator(**fields)
-    inner = fields.pop("calibrator")
-    return Corrector(**fields, calibrator=Calibrator(**inner) if inner else None)
+def _read(path: PathLike) -> Calibrator:
+    try:
+        record = json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not a calibrator file: its JSON is bad ({error}).") from error
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        raise ValueError(f"{path} is not a calibrator file: it has no format_version.")
+    if record["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format_version {record['format_version']}, but this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade transts-jax."
+        )
+    if missing := [name for name in STORED_FIELDS if name not in record]:
+        raise ValueError(f"{path} is incomplete: it lacks {', '.join(missing)}.")
+    try:
+        if record["method"] not in CORRECTORS:
+            return Calibrator(**_checked(record))
+        inner = record.get("calibrator")
+        then = Calibrator(**_checked(inner)) if inner else None
+        return Corrector(**_checked(record, is_corrector=True), calibrator=then)
+    except KeyError as error:
+        raise ValueError(f"{path} is incomplete: its calibrator lacks {error}.") from error
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _checked(record: dict[str, Any], *, is_corrector: bool = False) -> dict[str, Any]:
+    fields = {name: record[name] for name in STORED_FIELDS}
+    if not is_corrector:
+        _check_method(fields["method"])
+    if not isinstance(fields["num_classes"], int) or fields["num_classes"] < 2:
+        raise ValueError("num_classes must be a whole number from 2 up.")
+    if fields["kind"] not in ("logits", "probs"):
+        raise ValueError(f"kind must be 'logits' or 'probs', not {fields['kind']!r}.")
+    if not isinstance(fields["params"], dict) or not isinstance(fields["diagnostics"], dict):
+        raise ValueError("params and diagnostics must be JSON objects.")
+    params = {name: np.asarray(value, np.float32) for name, value in fields["params"].items()}
+    if bad := [name for name, value in params.items() if not np.isfinite(value).all()]:
+        raise ValueError(f"params has a value that is not finite in {bad[0]}.")
+    if np.any(params.get("temperature", 1) <= 0):
+        raise ValueError("temperature must be positive.")
+    class_names = check_class_names(fields["class_names"], fields["num_classes"])
+    return {**fields, "params": params, "class_names": class_names}
+
+
+def _check_method(name: Any) -> None:
+    try:
+        METHODS.check(name)
+    except ValueError as error:
+        remedy = "If it is your own, first import the file that registers it (--import FILE)."
+        raise ValueError(f"{error} {remedy}") from None

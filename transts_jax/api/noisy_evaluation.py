@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from transts_jax.api.calibrator import Calibrator
-from transts_jax.api.corrector import Corrector
-from transts_jax.api.evaluation_input import Batch
 from transts_jax.api.fitting import fit
+from transts_jax.api.npc import Corrector
+from transts_jax.api.predictions import CheckedPredictions
 from transts_jax.core.problems import quietly
 from transts_jax.core.runtime import one_blas_thread
 from transts_jax.inputs.checks import Floats, as_floats, check_transition
@@ -31,13 +31,13 @@ def noise_of_test_labels(scores: Scores) -> Calibrator | None:
 
 def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
     """Returns the matrix, then any others that a calibrator's doubt about the noise allows."""
-    found: Mapping[str, Any] = {}
+    found = None
     if isinstance(transition, Corrector):
         transition = transition.calibrator or transition
     if isinstance(transition, Calibrator):
         if transition.transition is None:
             raise ValueError(f"The {transition.method!r} calibrator has no transition matrix.")
-        transition, found = transition.transition, transition.diagnostics
+        transition, found = transition.transition, transition.findings
     if isinstance(transition, str):
         raise TypeError(
             "transition must be a matrix or a calibrator. Estimate it from the uncalibrated "
@@ -50,10 +50,10 @@ def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
             "transition is singular: by it, some classes get the same labels, so the labels "
             "cannot show how often a prediction is right. Use clean labels, or merge those classes."
         )
-    if "noise_rate_low" not in found:
+    if found is None or found.range is None:
         return [matrix]
-    rate = max(found["noise_rate"], 1e-6)
-    shares = np.linspace(found["noise_rate_low"] / rate, found["noise_rate_high"] / rate, 5)
+    rate = max(found.noise_rate, 1e-6)
+    shares = np.linspace(found.range.noise_rate_low / rate, found.range.noise_rate_high / rate, 5)
     others = [identity + np.float32(share) * (matrix - identity) for share in shares]
     return [matrix, *filter(_is_invertible, [*others, _concentrated(matrix)])]
 
@@ -79,7 +79,7 @@ def _is_invertible(matrix: Floats) -> bool:
         return False
 
 
-def corrected(batch: Batch, transition: Floats) -> Batch:
+def corrected(batch: CheckedPredictions, transition: Floats) -> CheckedPredictions:
     """Replaces each label by a row of the inverse matrix, whose mean is the one-hot true class."""
     if (largest := max(batch.classes.max(), batch.labels.max())) >= len(transition):
         raise ValueError(f"transition has {len(transition)} classes, but class {largest} occurs.")
@@ -90,7 +90,7 @@ def corrected(batch: Batch, transition: Floats) -> Batch:
     return batch._replace(predictions=batch.predictions._replace(**changes))
 
 
-def doubts_about(corrected: Batch) -> list[str]:
+def doubts_about(corrected: CheckedPredictions) -> list[str]:
     """A matrix that implies an impossible accuracy is wrong for these labels."""
     correct = np.asarray(corrected.predictions.correct, float)
     weights = (

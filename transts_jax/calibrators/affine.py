@@ -13,6 +13,7 @@ from transts_jax.calibrators.temperature import starting_temperature
 from transts_jax.core.descent import lbfgs
 from transts_jax.core.likelihood import logit_gaps, nll
 from transts_jax.core.rows import blank_rows, effective_count, row_weights, weighted_mean
+from transts_jax.options import Count, Penalty
 
 MAX_STEPS = 500
 LOWEST_LOG_PROB = math.log(2.2e-16)
@@ -103,7 +104,7 @@ def fit_vector(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    max_steps: int = MAX_STEPS,
+    max_steps: Count = MAX_STEPS,
 ) -> Fitted:
     """Fits `softmax(scale * logits + bias)`."""
     return _fit_affine(*blank_rows(logits, labels, weights), transition, weights, None, max_steps)
@@ -116,9 +117,9 @@ def fit_matrix(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    penalty: float | None = None,
-    bias_penalty: float = 0.0,
-    max_steps: int = MAX_STEPS,
+    penalty: Penalty | None = None,
+    bias_penalty: Penalty = 0.0,
+    max_steps: Count = MAX_STEPS,
 ) -> Fitted:
     """Fits `softmax(scale @ logits + bias)`, with Kull et al.'s ODIR penalties as plain sums.
 
@@ -148,9 +149,9 @@ def fit_dirichlet(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    penalty: float | None = None,
-    bias_penalty: float = 0.0,
-    max_steps: int = MAX_STEPS,
+    penalty: Penalty | None = None,
+    bias_penalty: Penalty = 0.0,
+    max_steps: Count = MAX_STEPS,
 ) -> Fitted:
     """Matrix scaling of the log-probabilities."""
     options = {"penalty": penalty, "bias_penalty": bias_penalty, "max_steps": max_steps}

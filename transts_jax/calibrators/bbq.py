@@ -8,9 +8,16 @@ import numpy as np
 from jaxtyping import Array
 from scipy.special import betaln, softmax
 
-from transts_jax.calibrators.curves import Problem, Vector, apply_curves, fit_on_host, pool_ties
+from transts_jax.calibrators.curves import (
+    BinaryProblem,
+    Vector,
+    apply_curves,
+    fit_on_host,
+    pool_ties,
+)
 from transts_jax.calibrators.method import Fitted, Method, Params
 from transts_jax.core.binning import bins_between
+from transts_jax.options import Flag
 
 # Histograms with less posterior weight are dropped, which keeps the saved map small.
 _LEAST_WEIGHT = 1e-4
@@ -53,7 +60,7 @@ def _histogram(edges: Vector, sums: Vector, num_bins: int) -> _Histogram:
     return _Histogram(high, (positives + expected) / (rows + 1), log_evidence)
 
 
-def _fit_curve(problem: Problem) -> dict[str, Vector]:
+def _fit_curve(problem: BinaryProblem) -> dict[str, Vector]:
     weights = problem.weights * problem.weights.sum() / np.square(problem.weights).sum()
     scores, counts, targets, observed = pool_ties(
         problem.scores, weights, problem.targets, problem.observed
@@ -80,7 +87,7 @@ def fit_bbq(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    top_label: bool = False,
+    top_label: Flag = False,
 ) -> Fitted:
     """Averages equal-mass histograms of many sizes, each weighted by its marginal likelihood."""
     return fit_on_host(_fit_curve, probs, labels, transition, weights, top_label)

@@ -1,6 +1,7 @@
 """Class-based temperature scaling: CTS (Frenkel and Goldberger, 2021)."""
 
 import functools
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from transts_jax.core.rows import blank_rows, row_weights
 from transts_jax.core.softmax import top_class
 from transts_jax.core.targets import unmixing
 from transts_jax.metrics import ece
+from transts_jax.options import one_of
 
 _MAX_SWEEPS = 50
 _MAX_STEPS = 500
@@ -100,7 +102,7 @@ def fit_cts(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    objective: str = "ece",
+    objective: Annotated[str, one_of("ece", "nll")] = "ece",
 ) -> Fitted:
     """Fits a temperature for each logit: on the ECE as published, or on the "nll"."""
     fit = NameTable("objective", {"ece": _fit_on_ece, "nll": _fit_on_nll})[objective]

@@ -19,11 +19,12 @@ from transts_jax.calibrators.method import Fitted, Method, Params
 from transts_jax.core.binning import NUM_BINS, bin_sums, equal_width_bins
 from transts_jax.core.rows import blank_rows, row_weights
 from transts_jax.core.targets import clean_correctness, clean_targets
+from transts_jax.options import Count, Flag
 
 Vector = NDArray[np.float64]
 
 
-class Problem(NamedTuple):
+class BinaryProblem(NamedTuple):
     """One binary problem, in rising order of score.
 
     Attributes:
@@ -53,7 +54,7 @@ _compiled_problems = jax.jit(binary_problems, static_argnums=4)
 
 
 def fit_on_host(
-    fit_curve: Callable[[Problem], dict[str, Vector]],
+    fit_curve: Callable[[BinaryProblem], dict[str, Vector]],
     probs: Array,
     labels: Array,
     transition: Array | None,
@@ -68,7 +69,7 @@ def fit_on_host(
     curves = []
     for columns in zip(*map(np.atleast_2d, (scores, targets, observed)), strict=True):
         table = np.stack([*columns, shares])[:, kept]
-        curves.append(fit_curve(Problem(*table[:, np.argsort(table[0])])))
+        curves.append(fit_curve(BinaryProblem(*table[:, np.argsort(table[0])])))
     params = {}
     for name in curves[0]:
         size = max(len(curve[name]) for curve in curves)
@@ -110,8 +111,8 @@ def fit_histogram(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    top_label: bool = False,
-    num_bins: int = NUM_BINS,
+    top_label: Flag = False,
+    num_bins: Count = NUM_BINS,
 ) -> Fitted:
     """Zadrozny and Elkan (2001): the mean target of each equal-width bin, or else its midpoint."""
     shares = row_weights(weights, len(probs))
@@ -143,7 +144,7 @@ def apply_histogram(params: Params, probs: Array) -> Array:
 HISTOGRAM = Method(fit_histogram, apply_histogram, reads_probs=True)
 
 
-def _isotonic_curve(problem: Problem) -> dict[str, Vector]:
+def _isotonic_curve(problem: BinaryProblem) -> dict[str, Vector]:
     # Imported here, since scipy.optimize would add a quarter of a second to every start.
     from scipy.optimize import isotonic_regression
 
@@ -161,7 +162,7 @@ def fit_isotonic(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    top_label: bool = False,
+    top_label: Flag = False,
 ) -> Fitted:
     """Zadrozny and Elkan (2002): the non-decreasing map with the least squared error."""
     return fit_on_host(_isotonic_curve, probs, labels, transition, weights, top_label)
@@ -174,7 +175,7 @@ ISOTONIC = Method(fit_isotonic, interpolate, traceable=False, reads_probs=True)
 _TABLE_POINTS = 1000
 
 
-def _spline_curve(problem: Problem, num_knots: int) -> dict[str, Vector]:
+def _spline_curve(problem: BinaryProblem, num_knots: int) -> dict[str, Vector]:
     # Imported here, since scipy.interpolate would slow every start.
     from scipy.interpolate import CubicSpline
 
@@ -206,7 +207,7 @@ def fit_spline(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    num_knots: int = 6,
+    num_knots: Count = 6,
 ) -> Fitted:
     """Gupta et al. (2021), for the top label alone.
 

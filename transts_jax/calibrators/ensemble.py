@@ -13,6 +13,7 @@ from transts_jax.core.rows import blank_rows, weighted_mean
 from transts_jax.core.softmax import keep_top_class
 from transts_jax.core.targets import clean_targets, mean_brier
 from transts_jax.core.temperature_search import PAPER_BOUNDS
+from transts_jax.options import Bounds
 
 
 def _members(logits: Array, temperature: Array) -> list[Array]:
@@ -53,7 +54,7 @@ def fit_ets(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    bounds: tuple[float, float] = PAPER_BOUNDS,
+    bounds: Bounds = PAPER_BOUNDS,
 ) -> Fitted:
     """Fits the temperature on the Brier score, then the exact best mixture on the same score."""
     first, status = fit_cpcs(logits, labels, transition, weights=weights, bounds=bounds)

@@ -1,6 +1,7 @@
 """Temperature scaling fitted on other objectives than the likelihood of the whole label."""
 
 import functools
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,7 @@ from transts_jax.core.temperature_search import (
     newton_search,
     shrinking_search,
 )
+from transts_jax.options import Bounds, Count, between
 
 
 @functools.partial(jax.jit, static_argnames="bounds")
@@ -30,7 +32,7 @@ def fit_cpcs(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    bounds: tuple[float, float] = PAPER_BOUNDS,
+    bounds: Bounds = PAPER_BOUNDS,
 ) -> Fitted:
     """CPCS (Park et al., 2020): the Brier score, with `weights` as the importance weights."""
     logits, labels = blank_rows(logits, labels, weights)
@@ -50,7 +52,7 @@ def fit_tva(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    bounds: tuple[float, float] = PAPER_BOUNDS,
+    bounds: Bounds = PAPER_BOUNDS,
 ) -> Fitted:
     """Top-versus-all (Le Coz et al., 2024): the likelihood that the label is the top class."""
     logits, labels = blank_rows(logits, labels, weights)
@@ -69,8 +71,8 @@ def fit_nts(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    bounds: tuple[float, float] = PAPER_BOUNDS,
-    num_bins: int = NUM_BINS,
+    bounds: Bounds = PAPER_BOUNDS,
+    num_bins: Count = NUM_BINS,
 ) -> Fitted:
     """Noisy temperature scaling (Penso, Frenkel and Goldberger, 2024): the adaptive ECE.
 
@@ -114,9 +116,9 @@ def fit_sctl(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    bounds: tuple[float, float] = PAPER_BOUNDS,
-    alpha: float = 1.0,
-    beta: float = 1.5,
+    bounds: Bounds = PAPER_BOUNDS,
+    alpha: Annotated[float, between(1e-3, 1e3)] = 1.0,
+    beta: Annotated[float, between(0, 2)] = 1.5,
 ) -> Fitted:
     """SCTL (Jung et al., 2023): weighs the classes by their losses, solves, and repeats.
 

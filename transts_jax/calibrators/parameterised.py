@@ -15,6 +15,7 @@ from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import blank_rows, effective_count, weighted_mean
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.core.targets import clean_targets, mean_brier
+from transts_jax.options import Count, Penalty, Seed
 
 _NUM_INPUTS = 10
 _WIDTHS = (5, 5, 1)
@@ -53,9 +54,9 @@ def fit_pts(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    penalty: float | None = None,
-    seed: int = 0,
-    max_steps: int = 1000,
+    penalty: Penalty | None = None,
+    seed: Seed = 0,
+    max_steps: Count = 1000,
 ) -> Fitted:
     """Trains a small network that gives each row a temperature, from its ten largest logits.
 

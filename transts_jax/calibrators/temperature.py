@@ -1,10 +1,13 @@
 """Temperature scaling (Guo et al., 2017). Through a transition matrix, it is TransTS."""
 
+import dataclasses
 import functools
-from typing import Any
+import math
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike
 
@@ -15,11 +18,18 @@ from transts_jax.core.softmax import apply_temperature
 from transts_jax.core.temperature_search import (
     PAPER_BOUNDS,
     TemperatureFit,
+    best_on_grid,
     derivatives,
     grid_search,
     newton_by_probing,
+    paper_grid,
 )
+from transts_jax.inputs.blocks import pad_block
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.held_out import HeldOut
+from transts_jax.options import Bounds, one_of
 
+check_solver = one_of("newton", "grid")
 _ROUGH_ROWS = 256
 _SCORES_WORTH_A_ROUGH_FIT = 200_000
 
@@ -56,7 +66,7 @@ def fit_temperature(
         >>> round(float(fit_temperature(logits, jnp.array([0, 0, 0, 1])).temperature), 3)
         2.0
     """
-    check_solver(solver)
+    check_solver("solver", solver)
     data = logits, labels, transition, weights
     rows = label_rows(*lax.stop_gradient(data))
     if solver == "grid":
@@ -78,12 +88,6 @@ def _rough_position(
     head = jax.tree.map(lambda x: x[:_ROUGH_ROWS], rows)
     fit = newton_by_probing(nll_probe(head, axis_name), bounds, convex=True)
     return jnp.where(fit.converged & ~fit.at_bound, jnp.log(fit.temperature), 0)
-
-
-def check_solver(solver: str) -> None:
-    """Raises unless the solver is known."""
-    if solver not in ("newton", "grid"):
-        raise ValueError(f"Unknown solver {solver!r}. Choose from: newton, grid.")
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
@@ -132,8 +136,8 @@ def _fit(
     transition: Array | None = None,
     *,
     weights: Array | None = None,
-    solver: str = "newton",
-    bounds: tuple[float, float] = PAPER_BOUNDS,
+    solver: Annotated[str, check_solver] = "newton",
+    bounds: Bounds = PAPER_BOUNDS,
 ) -> Fitted:
     return as_fitted(
         fit_temperature(logits, labels, transition, weights=weights, solver=solver, bounds=bounds)
@@ -145,5 +149,69 @@ def apply_fitted_temperature(params: Params, logits: Array) -> Array:
     return apply_temperature(logits, params["temperature"])
 
 
-TEMPERATURE = Method(_fit, apply_fitted_temperature, keeps_top_class=True)
-TRANSTS = Method(_fit, apply_fitted_temperature, default_estimator="anchor", keeps_top_class=True)
+@functools.partial(jax.jit, static_argnames="order")
+def _probe_block(
+    logits: Array,
+    labels: Array,
+    weights: Array,
+    transition: Array | None,
+    positions: Array,
+    order: int,
+) -> Array:
+    # The rows are known to be finite, so they need no blanking.
+    rows = label_rows(logits, labels, transition, None)._replace(weights=weights)
+    return jnp.stack(nll_probe(rows)(positions, order), axis=1)
+
+
+def _probe_blocks(
+    rows: HeldOut, transition: Array | None, positions: Any, order: int
+) -> tuple[Array, ...]:
+    """`nll_probe`, by one pass over a table that is never held whole."""
+    parts, masses, weights, height = [], [], rows.weights, 0
+    with jax.disable_jit(False):
+        at = jnp.asarray(np.atleast_1d(positions))
+        for place, block in rows.blocks():
+            height = max(height, len(block))
+            columns = block, rows.labels.classes[place], weights[place]
+            padded = (pad_block(column, height) for column in columns)
+            parts.append(_probe_block(*padded, transition, at, order))
+            masses.append(weights[place].sum(dtype=float))
+            # Reading runs one block ahead of the device, and no further.
+            jax.block_until_ready(parts[-2:-1])
+    mean = np.average(np.array(parts, float), axis=0, weights=masses).astype(np.float32)
+    return tuple(jnp.asarray(column.reshape(np.shape(positions))) for column in mean.T)
+
+
+def _search_blocks(
+    rows: HeldOut,
+    transition: Floats | None,
+    solver: str = "newton",
+    bounds: tuple[float, float] = PAPER_BOUNDS,
+) -> TemperatureFit:
+    probe = functools.partial(_probe_blocks, rows, jax.device_put(transition))
+    if solver == "grid":
+        return best_on_grid(probe(np.log(paper_grid(bounds)), 0)[0], bounds)
+    convex, start = transition is None, 0.0
+    if convex:
+        # The first block's own minimum spares the search about half of its passes.
+        place, block = next(rows.blocks())
+        rough = fit_temperature(block, rows.labels.classes[place], bounds=bounds)
+        start = 0.0 if rough.at_bound else math.log(rough.temperature)
+    # The solver's loops run in Python here, since a compiled one cannot read the table.
+    with jax.disable_jit():
+        return newton_by_probing(probe, bounds, convex=convex, start=start, zero=jnp.float32(0))
+
+
+class _TemperatureScaling(Method):
+    """Its loss is a mean over rows, so the same solver can read a large table in blocks."""
+
+    def fit_held_out(
+        self, rows: HeldOut, transition: Floats | None, noise_rate: float | None, options: Params
+    ) -> Fitted:
+        if rows.is_large and self.fit is _fit:
+            return as_fitted(_search_blocks(rows, transition, **options))
+        return super().fit_held_out(rows, transition, noise_rate, options)
+
+
+TEMPERATURE = _TemperatureScaling(_fit, apply_fitted_temperature, keeps_top_class=True)
+TRANSTS = dataclasses.replace(TEMPERATURE, default_estimator="anchor")

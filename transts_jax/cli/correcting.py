@@ -9,7 +9,7 @@ import numpy as np
 
 from transts_jax import api
 from transts_jax.api import storage
-from transts_jax.api.npc_fitting import check_strength
+from transts_jax.api.npc import check_strength
 from transts_jax.cli.inputs import LabelledScores, layout_of, noise_options
 from transts_jax.cli.output import check_output, print_json, with_flags
 from transts_jax.core.problems import quietly

@@ -13,6 +13,8 @@ from jax import lax
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Float, Int
 
+from transts_jax.options import between
+
 # Without a floor, the gradient of the sample can be NaN.
 _SMALLEST_UNIFORM = 1e-7
 # Keeps the logarithm of an uncapped probability within bounds.
@@ -49,6 +51,13 @@ def _concentration(encoded: Array) -> Array:
 def default_strength(num_classes: int) -> float:
     """The paper's ρ of 5, or more under 10 classes, where copying the prediction costs less."""
     return max(5.0, 50 / num_classes)
+
+
+def check_strength(strength: Any, num_classes: int) -> float:
+    """Returns the strength of the prior, or its default for None."""
+    if strength is None:
+        return default_strength(num_classes)
+    return between(0.1, 1000)("strength", strength)
 
 
 def prior_concentration(weights: Float[Array, "n k"], strength: float) -> Float[Array, "n k"]:

@@ -10,9 +10,8 @@ from ml_collections import ConfigDict
 from scipy.special import softmax
 
 from transts_jax import api
-from transts_jax.api.corrector import agreement
 from transts_jax.api.noisy_evaluation import noise_of_test_labels
-from transts_jax.api.npc_fitting import check_strength, corrector_from_votes
+from transts_jax.api.npc import agreement, check_strength, corrector_from_votes
 from transts_jax.core.problems import quietly
 from transts_jax.correction import PRIORS, Prior, frozen, model
 from transts_jax.experiments.npc import FineTuned

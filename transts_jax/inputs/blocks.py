@@ -1,17 +1,18 @@
 """Reading a large table of scores block by block, so that it need not fit in memory."""
 
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.problems import RowError
 from transts_jax.inputs.checks import Floats
 
 # With its working copies, a block of this many scores stays in a CPU's cache.
 SCORES_PER_BLOCK = 2**19
 _SCORES_CHEAP_TO_PAD = 2**15
+LEAST_ROWS_TO_FIT, LEAST_ROWS_TO_APPLY = 512, 16
 
 
 def rows_per_block(num_columns: int) -> int:
@@ -39,14 +40,10 @@ def read_blocks(
         place = slice(start, min(start + height, num_rows))
         try:
             block = check(table[place if kept_rows is None else kept_rows[place]], name)
-        except ValueError as error:
+        except RowError as error:
             rows = range(num_rows) if kept_rows is None else kept_rows
-            raise ValueError(_renumber(str(error), rows[place])) from None
+            raise RowError(error.before, int(rows[start + error.row]), error.after) from None
         yield place, block
-
-
-def _renumber(message: str, rows: Any) -> str:
-    return re.sub(r"\brow (\d+)", lambda found: f"row {rows[int(found[1])]}", message)
 
 
 def padded_height(num_rows: int, num_columns: int, least: int) -> int:
@@ -67,3 +64,11 @@ def pad_block(block: NDArray[Any], height: int) -> NDArray[Any]:
     if len(block) == height:
         return block
     return np.pad(block, [(0, height - len(block))] + [(0, 0)] * (block.ndim - 1))
+
+
+def apply_padded(apply: Callable[[Any], Any], block: Floats) -> Floats:
+    """Applies a compiled map to a block, padded with its first row to one of a few heights."""
+    height = padded_height(*block.shape, LEAST_ROWS_TO_APPLY)
+    extra = max(min(height, rows_per_block(block.shape[1])) - len(block), 0)
+    padded = np.vstack([block, block[:1].repeat(extra, axis=0)]) if extra else block
+    return np.array(apply(padded))[: len(block)]

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.problems import RowError
+
 
 def is_pandas(values: Any, *class_names: str) -> bool:
     """Whether `values` is of one of these pandas classes. If it is, pandas is already loaded."""
@@ -141,7 +143,7 @@ def as_score_table(values: Any, name: str, *, convert: bool = True) -> Floats:
 
 def _refuse_nan(table: Floats, name: str) -> None:
     if np.isnan(table).any():
-        raise ValueError(f"{name} has NaN in row {first_bad_row(np.isnan(table))}.")
+        raise RowError(f"{name} has NaN in", first_bad_row(np.isnan(table)))
 
 
 def check_logits(values: Any, name: str = "logits") -> Floats:
@@ -156,11 +158,9 @@ def check_logits(values: Any, name: str = "logits") -> Floats:
         return table
     _refuse_nan(table, name)
     if (too_large := np.isposinf(table)).any():
-        raise ValueError(
-            f"{name} has +inf, or a value beyond float32, in row {first_bad_row(too_large)}."
-        )
+        raise RowError(f"{name} has +inf, or a value beyond float32, in", first_bad_row(too_large))
     if (ruled_out := np.isneginf(table.max(axis=1))).any():
-        raise ValueError(f"{name} is -inf for every class in row {first_bad_row(ruled_out)}.")
+        raise RowError(f"{name} is -inf for every class in", first_bad_row(ruled_out))
     return table
 
 
@@ -170,9 +170,11 @@ def check_probs(values: Any, name: str = "probs") -> Floats:
     if not (table.min() >= 0 and table.max() <= 1 + 1e-6):
         _refuse_nan(table, name)
         row = first_bad_row((table < 0) | (table > 1 + 1e-6))
-        raise ValueError(
-            f"{name} must lie between 0 and 1, but row {row} runs from {table[row].min():.6g} to "
-            f"{table[row].max():.6g}. If these are logits or percentages, convert or declare them."
+        raise RowError(
+            f"{name} must lie between 0 and 1, but",
+            row,
+            f" runs from {table[row].min():.6g} to {table[row].max():.6g}. If these are logits or "
+            "percentages, convert or declare them.",
         )
     if table.shape[1] == 1:
         return np.hstack([np.maximum(1 - table, 0), table])
@@ -186,7 +188,7 @@ def check_embeddings(values: Any, name: str = "embeddings") -> Floats:
         table = as_score_table(values, name).astype(np.float32, copy=False)
     if not np.isfinite(table).all():
         row = first_bad_row(~np.isfinite(table))
-        raise ValueError(f"{name} has NaN, or a value beyond float32, in row {row}.")
+        raise RowError(f"{name} has NaN, or a value beyond float32, in", row)
     return table
 
 
@@ -194,8 +196,8 @@ def _check_row_sums(table: Floats, name: str, tolerance: float, remedy: str) -> 
     sums = table.sum(axis=1)
     if (off := np.abs(sums - 1) > tolerance).any():
         row = first_bad_row(off)
-        raise ValueError(
-            f"The rows of {name} must sum to 1, but row {row} sums to {sums[row]:.6g}. {remedy}"
+        raise RowError(
+            f"The rows of {name} must sum to 1, but", row, f" sums to {sums[row]:.6g}. {remedy}"
         )
 
 
@@ -230,12 +232,14 @@ def check_labels(
         _refuse_nan(labels, name)
         if (fractional := labels != np.floor(labels)).any():
             row = first_bad_row(fractional)
-            raise ValueError(f"{name} must be whole numbers, but row {row} is {labels[row]}.")
+            raise RowError(f"{name} must be whole numbers, but", row, f" is {labels[row]}.")
     if (outside := (labels < 0) | (labels >= num_classes)).any():
         row = first_bad_row(outside)
-        raise ValueError(
+        raise RowError(
             f"{name} must lie between 0 and {num_classes - 1}, since {scores_name} has "
-            f"{num_classes} classes, but row {row} is {labels[row]}."
+            f"{num_classes} classes, but",
+            row,
+            f" is {labels[row]}.",
         )
     return labels.astype(np.int32)
 
@@ -252,10 +256,12 @@ def _indices_of_names(
     if (indices < 0).any():
         row = first_bad_row(indices < 0)
         shown = ", ".join(map(repr, class_names[:_MOST_NAMES_SHOWN]))
-        raise ValueError(
-            f"{name} has {str(labels[row])!r} in row {row}, which is not in class_names. Those, or "
-            f"else a frame's columns, name the classes: {shown}"
-            + (", ..." if len(class_names) > _MOST_NAMES_SHOWN else ".")
+        raise RowError(
+            f"{name} has {str(labels[row])!r} in",
+            row,
+            ", which is not in class_names. Those, or else a frame's columns, name the classes: "
+            + shown
+            + (", ..." if len(class_names) > _MOST_NAMES_SHOWN else "."),
         )
     return indices.astype(np.int32)
 
@@ -265,7 +271,7 @@ def check_weights(values: Any, num_rows: int, scores_name: str) -> Floats:
     weights = as_column(as_floats(values, "weights"), "weights", num_rows, scores_name)
     if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         row = first_bad_row(bad)
-        raise ValueError(f"weights must be finite and at least 0, but row {row} is {weights[row]}.")
+        raise RowError("weights must be finite and at least 0, but", row, f" is {weights[row]}.")
     if not weights.any():
         raise ValueError("weights is 0 in every row, which leaves no data.")
     return (weights / weights.max()).astype(np.float32)

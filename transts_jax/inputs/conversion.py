@@ -1,14 +1,13 @@
 """From what a caller has, logits or probabilities, to what methods take."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.inputs import checks
-from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.checks import Floats
 
 Kind = Literal["logits", "probs"]
 
@@ -78,48 +77,3 @@ def fill_zeros(logits: Floats, zero_gap: float | None) -> Floats:
         return logits
     gaps = np.minimum(_gap_below_each_row(logits), zero_gap or LOWEST_ZERO_GAP)
     return np.where(np.isneginf(logits), (logits.max(axis=1) + gaps)[:, None], logits)
-
-
-class Rows(NamedTuple):
-    """What goes with a table of scores, without the rows of weight 0.
-
-    Attributes:
-        num_classes: The number of score columns, or 2 for one binary score.
-        labels: Class indices.
-        weights: Positive weights, or None.
-        class_names: Checked names, or None.
-        ignored: Which of the caller's rows were dropped, or None if there are no weights.
-    """
-
-    num_classes: int
-    labels: Ints
-    weights: Floats | None
-    class_names: tuple[str, ...] | None
-    ignored: NDArray[np.bool_] | None
-
-    def select(self, values: Any, name: str, check: Callable[[Any, str], Floats]) -> Floats:
-        """Checks an array with a row for each of the caller's rows, and drops the ignored ones."""
-        table = checks.as_score_table(values, name)
-        num_rows = len(self.labels if self.ignored is None else self.ignored)
-        checks.check_num_rows(table, name, num_rows, "labels")
-        if self.ignored is None:
-            return check(table, name)
-        # Ignored rows are blanked, not yet dropped, so that messages give the caller's row numbers.
-        filler = np.full(table.shape[1], 1 / table.shape[1], table.dtype)
-        return check(np.where(self.ignored[:, None], filler, table), name)[~self.ignored]
-
-
-def check_rows(
-    table: Floats, name: str, labels: Any, weights: Any, class_names: Sequence[Any] | None
-) -> Rows:
-    """Checks what goes with a table of scores, and drops the rows of weight 0."""
-    num_rows, num_classes = len(table), max(table.shape[1], 2)
-    names = checks.check_class_names(class_names, num_classes)
-    weights = None if weights is None else checks.check_weights(weights, num_rows, name)
-    ignored = None if weights is None else weights == 0
-    labels = checks.check_labels(
-        labels, num_rows, num_classes, scores_name=name, class_names=names, ignored=ignored
-    )
-    if ignored is None:
-        return Rows(num_classes, labels, None, names, None)
-    return Rows(num_classes, labels[~ignored], weights[~ignored], names, ignored)

@@ -1,13 +1,14 @@
-"""Labels that may be missing: several annotators' columns, and the few verified rows."""
+"""What is known of each row's class: one label, a crowd's labels, and a few verified ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.problems import advice
 from transts_jax.inputs import checks
-from transts_jax.inputs.checks import Ints
+from transts_jax.inputs.checks import Floats, Ints
 
 MISSING = -1
 
@@ -30,8 +31,18 @@ class Crowd(NamedTuple):
         annotators = None if self.annotators is None else self.annotators[rows]
         return Crowd(self.labels[rows], annotators, self.num_annotators)
 
+    def by_annotator(self) -> Ints:
+        """The labels as a user gives them: shape (N,), or (N, annotators) with -1 in the gaps."""
+        if self.annotators is None:
+            return self.labels[:, 0]
+        votes = np.full((len(self.labels), self.num_annotators), MISSING, np.int32)
+        np.put_along_axis(votes, self.annotators, self.labels, axis=1)
+        return votes
+
     def majority(self) -> Ints:
         """Each row's most frequent label: the first of several, and -1 if it has none."""
+        if self.labels.shape[1] == 1:
+            return self.labels[:, 0]
         cast = self.labels != MISSING
         support = np.stack([((self.labels == x[:, None]) & cast).sum(1) for x in self.labels.T], 1)
         return self.labels[np.arange(len(support)), support.argmax(axis=1)]
@@ -98,3 +109,86 @@ def check_votes(labels: Any, num_rows: int, num_classes: int, **where: Any) -> C
         )
     order = np.argsort(~cast, axis=1, kind="stable")[:, : max(cast.sum(axis=1).max(), 1)]
     return Crowd(np.take_along_axis(dense, order, axis=1), order.astype(np.int32), dense.shape[1])
+
+
+class Labels(NamedTuple):
+    """What goes with a table of scores, without the rows that have weight 0 or no label.
+
+    Attributes:
+        num_classes: The number of score columns, or 2 for one binary score.
+        classes: One label for each row: the verified one, or else the majority's.
+        crowd: All the noisy labels.
+        verified: The true class, or -1.
+        weights: Positive weights, or None.
+        class_names: Checked names, or None.
+        ignored: Which of the caller's rows were dropped, or None.
+    """
+
+    num_classes: int
+    classes: Ints
+    crowd: Crowd
+    verified: Ints
+    weights: Floats | None
+    class_names: tuple[str, ...] | None
+    ignored: NDArray[np.bool_] | None
+
+    def select(self, values: Any, name: str, check: Callable[[Any, str], Floats]) -> Floats:
+        """Checks an array with a row for each of the caller's rows, and drops the ignored ones."""
+        table = checks.as_score_table(values, name)
+        num_rows = len(self.classes if self.ignored is None else self.ignored)
+        checks.check_num_rows(table, name, num_rows, "labels")
+        if self.ignored is None:
+            return check(table, name)
+        # Ignored rows are blanked, not yet dropped, so that messages give the caller's row numbers.
+        filler = np.full(table.shape[1], 1 / table.shape[1], table.dtype)
+        return check(np.where(self.ignored[:, None], filler, table), name)[~self.ignored]
+
+
+def check_rows(
+    table: Floats,
+    name: str,
+    labels: Any,
+    weights: Any,
+    class_names: Sequence[Any] | None,
+    verified_labels: Any = None,
+    *,
+    allow_gaps: bool = False,
+) -> Labels:
+    """Checks what goes with a table of scores. `allow_gaps` admits crowds and verified labels."""
+    shape = len(table), max(table.shape[1], 2)
+    names = checks.check_class_names(class_names, shape[1])
+    weights = None if weights is None else checks.check_weights(weights, len(table), name)
+    ignored = np.zeros(len(table), bool) if weights is None else weights == 0
+    where: dict[str, Any] = {"scores_name": name, "class_names": names}
+    verified = np.full(len(table), MISSING, np.int32)
+    if verified_labels is not None:
+        verified = check_optional_labels(
+            verified_labels, "verified_labels", *shape, ignored=ignored, **where
+        )
+    # In a plain vector, a -1 more often means labels of -1 and 1 than a missing one.
+    if not allow_gaps or checks.as_array(labels, "labels").ndim != 2:
+        classes = checks.check_labels(labels, *shape, ignored=ignored | (verified >= 0), **where)
+    if allow_gaps:
+        crowd = check_votes(labels, *shape, ignored=ignored, **where)
+        classes = np.where(verified >= 0, verified, crowd.majority())
+        ignored = classes < 0
+        _require_a_noisy_label(crowd, verified)
+    else:
+        crowd = Crowd(classes[:, None], None, 0)
+    if not ignored.any():
+        return Labels(shape[1], classes, crowd, verified, weights, names, None)
+    kept = ~ignored
+    weights = None if weights is None else weights[kept]
+    return Labels(
+        shape[1], classes[kept], crowd.take(kept), verified[kept], weights, names, ignored
+    )
+
+
+def _require_a_noisy_label(crowd: Crowd, verified: Ints) -> None:
+    if crowd.labels.max() >= 0:
+        return
+    fault = "labels holds no label: every entry is missing."
+    if verified.max() < 0:
+        raise ValueError(fault)
+    remedy = "If every label is verified, pass them as labels, with"
+    raise ValueError(advice(lambda say: f"{fault} {remedy} {say.clean_labels}."))

@@ -199,10 +199,11 @@ class NoisyCalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             class_names=[str(label) for label in classes],
             **options,
         )
-        if suspects := calibrator.diagnostics.get("likely_wrong_labels"):
-            of_row = {int(rows[suspect["row"]]): suspect for suspect in suspects}
-            suspects[:] = [suspect | {"row": row} for row, suspect in of_row.items()]
-        return calibrator
+        if calibrator.findings is None:
+            return calibrator
+        of_row = {int(rows[x.row]): x for x in calibrator.findings.likely_wrong_labels}
+        suspects = [x._replace(row=row)._asdict() for row, x in of_row.items()]
+        return calibrator.with_diagnostics(likely_wrong_labels=suspects)
 
 
 def _check_targets(y: Any) -> NDArray[Any]:

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from transts_jax import api
-from transts_jax.api.evaluation_input import check_top_batch
 from transts_jax.api.noisy_evaluation import corrected, doubts_about, inverse, matrices_of
+from transts_jax.api.predictions import check_top_batch
 from transts_jax.core.problems import quietly
 from transts_jax.core.progress import progress_bar
 from transts_jax.inputs.checks import Floats, Ints

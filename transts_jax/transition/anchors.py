@@ -1,15 +1,21 @@
 """The transition matrix from anchors: rows that very probably belong to one class."""
 
 import functools
+from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from numpy.typing import NDArray
 
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import AxisName, blank_masked, on_any_mesh, row_weights
 from transts_jax.core.softmax import top_class
+from transts_jax.inputs.held_out import HeldOut
+from transts_jax.options import Count, Percentile
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 NUM_ANCHORS = 10
@@ -69,6 +75,10 @@ def average_anchors(
 
 def _rows_from_percentile_up(percentile: Array, num_rows: Array) -> Array:
     """Counts the rows at or above the percentile, which is rounded up to a data point."""
+    if percentile.shape not in ((), (1,), num_rows.shape):
+        raise ValueError(
+            f"percentile must be one number, or one for each of {len(num_rows)} classes."
+        )
     # In whole millionths, since float32 cannot hold 99.6 and would fall short of a whole rank.
     share = jnp.round((100 - percentile) * 1e4).astype(jnp.int32)
     # share * (num_rows - 1) // 10**6, in pieces that fit in int32.
@@ -99,8 +109,8 @@ def anchor_estimate(
     logits: ArrayLike,
     labels: ArrayLike | None = None,
     *,
-    percentile: ArrayLike | None = None,
-    num_anchors: int = NUM_ANCHORS,
+    percentile: Percentile = None,
+    num_anchors: Count = NUM_ANCHORS,
     weights: ArrayLike | None = None,
 ) -> TransitionEstimate:
     """`anchor_transition` with the number of anchors behind each row. It ignores the labels."""
@@ -157,7 +167,7 @@ def patrini_estimate(
     logits: ArrayLike,
     labels: ArrayLike | None = None,
     *,
-    percentile: ArrayLike | None = None,
+    percentile: Percentile = None,
     weights: ArrayLike | None = None,
 ) -> TransitionEstimate:
     """One anchor for each class: the first row below the percentile (Patrini et al., 2017).
@@ -175,3 +185,65 @@ def patrini_estimate(
         ranks = jnp.where(ranks < stop, ranks, 0)
     anchors, found = _rows_at_ranks(probs, kept, ranks[:, None])[:, 0], stop > 0
     return from_row_sums(jnp.where(found[:, None], probs[anchors], 0), found.astype(jnp.int32))
+
+
+_ROW_BITS = 32
+_LAST_ROW = 2**_ROW_BITS - 1
+
+
+@jax.jit
+def _softmax(logits: Array) -> Array:
+    return jax.nn.softmax(logit_gaps(logits))
+
+
+def _top_rows_of_blocks(
+    blocks: Iterable[NDArray[np.floating]], num_classes: int, depth: int
+) -> NDArray[np.int64]:
+    """`top_rows`, holding a few times `depth` rows of each class at most.
+
+    A row's key is its probability's bits, which sort as the number does, followed by a countdown
+    that lets the first of tied rows win.
+    """
+    best = np.zeros((num_classes, 0), np.uint64)
+    waiting: list[NDArray[np.uint64]] = []
+
+    def merge() -> NDArray[np.uint64]:
+        keys = np.hstack([best, *waiting])
+        waiting.clear()
+        keys.partition(-depth, axis=1)
+        return keys[:, -depth:].copy()
+
+    start = 0
+    for block in blocks:
+        keys = np.asarray(_softmax(block)).T.view(np.uint32).astype(np.uint64, order="C")
+        keys <<= np.uint64(_ROW_BITS)
+        keys |= np.uint64(_LAST_ROW) - np.arange(start, start + len(block), dtype=np.uint64)
+        waiting.append(keys)
+        start += len(block)
+        if len(waiting) * len(block) >= depth:
+            best = merge()
+    countdown = np.sort(merge(), axis=1)[:, ::-1] & np.uint64(_LAST_ROW)
+    return _LAST_ROW - countdown.astype(np.int64)
+
+
+def anchors_from_blocks(
+    rows: HeldOut, *, percentile: Any = None, num_anchors: int = NUM_ANCHORS
+) -> TransitionEstimate:
+    """`anchor_estimate` in two passes over a table that is never held whole."""
+    num_classes = rows.labels.num_classes
+    counts = (np.bincount(x.argmax(axis=1), minlength=num_classes) for _, x in rows.blocks())
+    predictions = np.asarray(sum(counts), np.int32)
+    num_slots = min(num_anchors, len(rows.places))
+    ranks, filled = map(np.asarray, _ranks(predictions, percentile, num_slots))
+    top = _top_rows_of_blocks((x for _, x in rows.blocks()), num_classes, int(ranks.max()) + 1)
+    anchors = np.take_along_axis(top, ranks, axis=1)
+    logits = rows.logits_of(anchors.ravel()).reshape(*anchors.shape, -1)
+    return _average(logits, np.where(filled, rows.weights[anchors], 0))
+
+
+_ranks = jax.jit(anchor_ranks, static_argnums=2)
+
+
+@jax.jit
+def _average(anchor_logits: Array, anchor_weights: Array) -> TransitionEstimate:
+    return average_anchors(_softmax(anchor_logits), anchor_weights)

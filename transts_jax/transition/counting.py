@@ -1,13 +1,18 @@
-"""Estimators that count how labels fall against the model's predictions."""
+"""Estimators that read how the labels fall against the model's predictions."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from transts_jax.calibrators.auto import Votes, fit_jointly
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import blank_rows, row_weights
-from transts_jax.transition.anchors import patrini_estimate
+from transts_jax.options import Percentile
+from transts_jax.transition.anchors import count_predictions, patrini_estimate
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 
@@ -24,7 +29,7 @@ def dual_t_estimate(
     logits: ArrayLike,
     labels: ArrayLike,
     *,
-    percentile: ArrayLike | None = None,
+    percentile: Percentile = None,
     weights: ArrayLike | None = None,
 ) -> TransitionEstimate:
     """Dual-T (Yao et al., 2020): Patrini's matrix, times that from prediction to label.
@@ -68,3 +73,14 @@ def confident_learning_estimate(
     )
     joint *= (label_counts / joint.sum(axis=0))[None]
     return from_row_sums(joint, _rows_per_class(guesses, confident, num_classes))
+
+
+def auto_estimate(
+    logits: Any, labels: Any, *, weights: ArrayLike | None = None
+) -> TransitionEstimate:
+    """Fits the noise together with a confidence map. It runs on the host, and not under `jit`."""
+    votes = Votes(np.asarray(labels)[:, None])
+    params, _ = fit_jointly(logits, votes, weights=weights, find_range=False)
+    counted = row_weights(weights, len(logits)) > 0
+    support = count_predictions(jnp.asarray(logits), counted)
+    return from_row_sums(jnp.asarray(params["transition"]) * (support > 0)[:, None], support)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from transts_jax.core.descent import lbfgs
 from transts_jax.core.neighbours import nearest_by_cosine
 from transts_jax.core.rows import row_weights
+from transts_jax.options import Seed
 from transts_jax.transition.estimate import TransitionEstimate, from_row_sums
 
 _ROWS_PER_DRAW = 15_000
@@ -39,7 +40,7 @@ def hoc_estimate(
     *,
     embeddings: ArrayLike | None = None,
     weights: ArrayLike | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
 ) -> TransitionEstimate:
     """Assumes that a row and its two nearest neighbours share their true class.
 

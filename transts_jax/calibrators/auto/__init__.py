@@ -1,21 +1,105 @@
 """`auto`: a confidence map and the label noise, fitted together."""
 
+import functools
 from typing import Any
 
+import jax
 import numpy as np
 from jaxtyping import Array
+from numpy.typing import NDArray
 
+from transts_jax.calibrators.auto import findings
 from transts_jax.calibrators.auto.confidence import calibrate
 from transts_jax.calibrators.auto.fit import fit_jointly
 from transts_jax.calibrators.auto.labelling import Votes
-from transts_jax.calibrators.method import Fitted, Method
+from transts_jax.calibrators.method import EVIDENCE, Fitted, Method, Params
+from transts_jax.inputs.blocks import LEAST_ROWS_TO_FIT, pad_block, padded_height
+from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.held_out import HeldOut
+from transts_jax.inputs.votes import Labels
+
+# Past this size the error of the noise model far outweighs that of the sample.
+_MOST_ROWS, _MOST_SCORES, _LEAST_ROWS_PER_CLASS = 100_000, 2**22, 20
 
 
 def _fit(
-    logits: Array, labels: Array, transition: Array | None = None, *, weights: Any = None
+    logits: Array,
+    labels: Array,
+    transition: Array | None = None,
+    *,
+    weights: Any = None,
+    votes: Any = None,
+    verified_labels: Any = None,
+    noise_rate: float | None = None,
 ) -> Fitted:
-    votes = Votes(np.asarray(labels)[:, None])
-    return Fitted(*fit_jointly(logits, votes, transition, weights=weights))
+    cast, count = Votes(np.asarray(labels)[:, None]), 0
+    if votes is not None:
+        cast, count = Votes(votes, np.indices(np.shape(votes))[1]), np.shape(votes)[1]
+    known = {"weights": weights, "noise_rate": noise_rate, "verified_labels": verified_labels}
+    return Fitted(*fit_jointly(logits, cast, transition, num_annotators=count, **known))
 
 
-AUTO = Method(_fit, calibrate, keeps_top_class=True, traceable=False)
+def _rows_to_fit(labels: Labels) -> NDArray[np.intp]:
+    """All the rows, or a fixed random sample of a large table with its verified rows."""
+    num_rows, num_votes = labels.crowd.labels.shape
+    limit = min(_MOST_SCORES // (labels.num_classes * num_votes), _MOST_ROWS)
+    limit = max(limit, _LEAST_ROWS_PER_CLASS * labels.num_classes)
+    if num_rows <= limit:
+        return np.arange(num_rows)
+    shuffled = np.random.default_rng(0).permutation(num_rows)
+    return np.union1d(shuffled[:limit], shuffled[labels.verified[shuffled] >= 0][: limit // 10])
+
+
+def _with_findings(params: Params, found: dict[str, Any], rows: HeldOut) -> dict[str, Any]:
+    """Adds to a fit's diagnostics what the whole table shows of its labels."""
+    names = rows.labels.class_names or range(rows.labels.num_classes)
+    pairs = findings.confused_pairs(params["transition"], names)
+    suspects = findings.likely_wrong_labels(params, rows, names)
+    found = found | {
+        "num_verified": np.sum(rows.labels.verified >= 0),
+        "confused_pairs": [pair._asdict() for pair in pairs],
+        "likely_wrong_labels": [suspect._asdict() for suspect in suspects],
+    }
+    if rows.labels.crowd.num_annotators:
+        odds = params["annotator_odds"] * found["noise_rate"] / (1 - found["noise_rate"] + 1e-9)
+        found["annotator_noise_rates"] = odds / (1 + odds)
+    typed = findings.Findings.of(found)
+    return found | {"summary": typed and typed.summary}
+
+
+class _Auto(Method):
+    """It fits on a sample of a large table, and then searches all of it for wrong labels."""
+
+    def fit_held_out(
+        self, rows: HeldOut, transition: Floats | None, noise_rate: float | None, options: Params
+    ) -> Fitted:
+        if self.fit is not _fit:
+            return super().fit_held_out(rows, transition, noise_rate, options)
+        labels, chosen = rows.labels, _rows_to_fit(rows.labels)
+        # Compiling takes longer than most fits, so padding lets similar sizes share a program.
+        height = padded_height(len(chosen), labels.num_classes, LEAST_ROWS_TO_FIT)
+        padded = functools.partial(pad_block, height=height)
+        fitted = fit_jointly(
+            padded(rows.logits_of(chosen)),
+            jax.tree.map(padded, Votes(*labels.crowd.take(chosen)[:2])),
+            transition,
+            weights=padded(rows.weights[chosen]),
+            noise_rate=noise_rate,
+            verified_labels=padded(labels.verified[chosen]),
+            num_annotators=labels.crowd.num_annotators,
+        )
+        params, found = jax.device_get(fitted)
+        return Fitted(
+            params, _with_findings(params, found | {"num_rows_fitted": len(chosen)}, rows)
+        )
+
+
+AUTO = _Auto(
+    _fit,
+    calibrate,
+    keeps_top_class=True,
+    traceable=False,
+    evidence=EVIDENCE,
+    finds_noise=True,
+    doubts=findings.doubts,
+)

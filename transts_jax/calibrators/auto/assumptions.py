@@ -59,7 +59,7 @@ def assumptions_of(logits: Array, typical: Typical, weights: Array) -> Assumptio
     return Assumptions(most_mistakes, runner_up)
 
 
-def breach(limits: Assumptions, probs: Array, accuracy: Array, weights: Array) -> Array:
+def violation(limits: Assumptions, probs: Array, accuracy: Array, weights: Array) -> Array:
     """A penalty for each row, in nats, which is 0 while both assumptions hold."""
     too_many_mistakes = jnp.log(jnp.maximum(1 - accuracy, 1e-6) / limits.most_mistakes)
     second = weighted_mean(of_class(probs, limits.runner_up), weights)

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from transts_jax.calibrators.auto.labelling import Votes
-from transts_jax.calibrators.auto.posterior import Given, Problem, costs_and_slope, pose, summarise
+from transts_jax.calibrators.auto.posterior import (
+    Given,
+    Problem,
+    costs_and_slope,
+    prepare,
+    summarise,
+)
 from transts_jax.core.runtime import one_blas_thread
 
 _MAX_STEPS, _PROBE_STEPS = 300, 40
@@ -19,7 +25,7 @@ _PROBE_DISTANCE = 0.04
 # Half of the 90% point of chi-squared with one degree of freedom.
 _NATS_AT_90 = 1.353
 # What no number of rows removes, since the model of the noise is never exact.
-_MODEL_ERROR, _MODEL_ERROR_PER_LURED = 0.025, 0.15
+_MODEL_ERROR, _MODEL_ERROR_PER_INSTANCE_NOISE = 0.025, 0.15
 
 
 class _Minimum(NamedTuple):
@@ -61,8 +67,10 @@ def _ranges(problem: Problem, given: Given, best: _Minimum) -> dict[str, float]:
 
     less = refit(noise_rate=max(rate - _PROBE_DISTANCE, 0))
     more = refit(noise_rate=min(rate + _PROBE_DISTANCE, 1))
-    unassuming = refit(assume=0) if best.found["breach"] > 0 else best
-    model_error = _MODEL_ERROR + _MODEL_ERROR_PER_LURED * float(best.found["lured_share"]) * rate
+    unassuming = refit(assume=0) if best.found["violation"] > 0 else best
+    model_error = (
+        _MODEL_ERROR + _MODEL_ERROR_PER_INSTANCE_NOISE * float(best.found["lured_share"]) * rate
+    )
 
     def reach(probe: _Minimum) -> float:
         rise = max(probe.loss - best.loss, 1e-3)
@@ -113,7 +121,7 @@ def fit_jointly(
     num_annotators: int = 0,
     find_range: bool = True,
     assume: bool = True,
-    lure: bool = True,
+    instance_noise: bool = True,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the parameters of the map and of the noise, and what the fit found.
 
@@ -126,10 +134,10 @@ def fit_jointly(
         verified_labels: Shape (N,): the true class where it is known, and -1 elsewhere.
         num_annotators: How many `votes.annotators` tells apart.
         find_range: Whether to find how sure an unknown noise rate is, which doubles the time.
-        assume, lure: False leaves out that part of the model, for an ablation.
+        assume, instance_noise: False leaves out that part of the model, for an ablation.
     """
     num_rows, num_classes = logits.shape
-    problem = pose(
+    problem = prepare(
         logits,
         jax.tree.map(lambda x: np.asarray(x, np.int32), votes),
         np.asarray(np.full(num_rows, -1) if verified_labels is None else verified_labels, np.int32),
@@ -145,11 +153,11 @@ def fit_jointly(
         noise_rate=-1 if noise_rate is None else noise_rate,
         # What the caller knows takes the place of the assumptions.
         assume=assume and unknown,
-        lure=lure,
+        instance_noise=instance_noise,
     )
     best = _descend(problem, given, np.zeros(sum(step.size for step in problem.steps)))
 
-    found = {name: value for name, value in best.found.items() if name != "breach"}
+    found = {name: value for name, value in best.found.items() if name != "violation"}
     params = {name: found.pop(name) for name in ("coefficients", "transition", "annotator_odds")}
     params |= problem.typical._asdict()
     if transition is not None:

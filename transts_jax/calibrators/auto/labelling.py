@@ -31,13 +31,14 @@ class Noise(NamedTuple):
     Attributes:
         rates: How often each true class gets a wrong label.
         targets: At [i, j], the share of class i's wrong labels that are j. The diagonal is 0.
-        lure: The share of wrong labels that go instead to a class that the scores favour.
+        instance_noise: The share of wrong labels that go instead to a class that the row's own
+            scores favour.
         annotator_odds: How many times the usual odds of a wrong label each annotator has.
     """
 
     rates: Float[Array, " k"]
     targets: Float[Array, "k k"]
-    lure: ArrayLike = 0.0
+    instance_noise: ArrayLike = 0.0
     annotator_odds: Float[Array, " annotators"] | None = None
 
 
@@ -67,31 +68,33 @@ def rates_with_mean(mean: Array, offsets: Array, shares: Array) -> Float[Array, 
     return jax.nn.sigmoid(level + offsets)
 
 
-def lure_chances(probs: Float[Array, "n k"], votes: Votes) -> Float[Array, "n votes k"]:
+def instance_chances(probs: Float[Array, "n k"], votes: Votes) -> Float[Array, "n votes k"]:
     """The chance of each vote if it were drawn from `probs` without the true class."""
     of_vote = jnp.take_along_axis(probs, jnp.maximum(votes.labels, 0), axis=1)
     others = jnp.maximum(1 - probs, 1e-6)
     return jnp.minimum(of_vote[:, :, None] / others[:, None, :], 1)
 
 
-def vote_chances(noise: Noise, votes: Votes, lured: Array | None = None) -> Array:
+def vote_chances(noise: Noise, votes: Votes, by_instance: Array | None = None) -> Array:
     """P(each vote | each true class), with shape (N, votes, K). A missing vote has 1."""
     rates = noise.rates[None, None]
     if votes.annotators is not None and noise.annotator_odds is not None:
         rates = with_odds(rates, noise.annotator_odds[votes.annotators][:, :, None])
     target = noise.targets.T[jnp.maximum(votes.labels, 0)]
-    if lured is not None:
-        target = (1 - noise.lure) * target + noise.lure * lured
+    if by_instance is not None:
+        target = (1 - noise.instance_noise) * target + noise.instance_noise * by_instance
     chances = jnp.where(is_class(votes.labels, len(noise.rates)), 1 - rates, rates * target)
     return jnp.where(votes.labels[:, :, None] < 0, 1, chances + _LEAST_CHANCE)
 
 
-def row_chances(noise: Noise, votes: Votes, lured: Array | None = None) -> tuple[Array, Array]:
+def row_chances(
+    noise: Noise, votes: Votes, by_instance: Array | None = None
+) -> tuple[Array, Array]:
     """P(all of a row's votes | each true class), as a factor of shape (N, K) and a row's log.
 
     The two parts keep a product of many votes from underflowing.
     """
-    chances = vote_chances(noise, votes, lured)
+    chances = vote_chances(noise, votes, by_instance)
     if chances.shape[1] == 1:
         return chances[:, 0], jnp.zeros(len(chances), jnp.float32)
     logs = jnp.log(chances).sum(axis=1)

@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from transts_jax.calibrators.auto import confidence, labelling
-from transts_jax.calibrators.auto.assumptions import Assumptions, assumptions_of, breach
+from transts_jax.calibrators.auto.assumptions import Assumptions, assumptions_of, violation
 from transts_jax.calibrators.auto.confidence import (
     NUM_COEFFICIENTS,
     Features,
@@ -35,7 +35,7 @@ class Unknowns(NamedTuple):
         class_rates: How each class's rate differs from it.
         targets: How each pair's share of the wrong labels differs from the shared pattern.
         learnt: How far that pattern follows the classes that the scores keep close together.
-        lure: The share of wrong labels that follow the scores of their own row.
+        instance_noise: The share of wrong labels that depend on the scores of their own row.
         annotators: How each annotator's rate differs from the rest.
     """
 
@@ -44,7 +44,7 @@ class Unknowns(NamedTuple):
     class_rates: Array
     targets: Array
     learnt: Array
-    lure: Array
+    instance_noise: Array
     annotators: Array
 
 
@@ -54,7 +54,7 @@ class Problem(NamedTuple):
     Attributes:
         weights: They count rows, so their sum is the effective number of rows.
         verified: The true class where it is known, and -1 elsewhere.
-        lured: What `lure_chances` gives for the scores, tempered to predict the noisy labels.
+        by_instance: `instance_chances` of the scores, tempered to predict the noisy labels.
         closeness: How much closer than its other classes the scores keep each pair.
         whitening, steps: Roughly the posterior's width along each unknown. The descent moves in
             these units, so that it sees a round bowl.
@@ -66,7 +66,7 @@ class Problem(NamedTuple):
     votes: Votes
     weights: Float[Array, " n"]
     verified: Int[Array, " n"]
-    lured: Float[Array, "n votes k"]
+    by_instance: Float[Array, "n votes k"]
     closeness: Float[Array, "k k"]
     whitening: Array
     steps: Unknowns
@@ -124,13 +124,13 @@ def _steps(rows: Features, votes: Votes, weights: Array, num_annotators: int) ->
         class_rates=lax.rsqrt(4 + 0.1 * pairs.sum(axis=1)),
         targets=lax.rsqrt(8 + 0.2 * pairs),
         learnt=overall,
-        lure=2 * overall,
+        instance_noise=2 * overall,
         annotators=lax.rsqrt(1 + 0.2 * by_annotator),
     )
 
 
 @functools.partial(jax.jit, static_argnames="num_annotators")
-def pose(
+def prepare(
     logits: ArrayLike, votes: Votes, verified: ArrayLike, weights: ArrayLike, num_annotators: int
 ) -> Problem:
     """Prepares the rows. One of weight 0 may hold anything."""
@@ -149,7 +149,7 @@ def pose(
         votes,
         counts,
         jnp.asarray(verified),
-        labelling.lure_chances(_label_probs(gaps, votes, counts), votes),
+        labelling.instance_chances(_label_probs(gaps, votes, counts), votes),
         _closeness(typical),
         _whitening(typical, rows, counts),
         _steps(rows, votes, counts, num_annotators),
@@ -158,7 +158,7 @@ def pose(
 
 # Noisy rows share the errors of the noise model, so they tell less than their number suggests.
 _VERIFIED_WEIGHT = 5.0
-# This many verified rows halve the hold of the assumptions.
+# With this many verified rows, the penalty for violating the assumptions has half its weight.
 _VERIFIED_TO_HALVE = 10.0
 
 
@@ -169,13 +169,13 @@ class Given(NamedTuple):
         transition: The noise, or zeros if it is unknown.
         noise_rate: The share of wrong labels, or -1 if it is unknown.
         assume: 1 to hold the fit to the assumptions, or 0.
-        lure: 1 to let wrong labels follow the scores, or 0.
+        instance_noise: 1 to let wrong labels follow the scores, or 0.
     """
 
     transition: Any
     noise_rate: Any
     assume: Any
-    lure: Any
+    instance_noise: Any
 
 
 class Reading(NamedTuple):
@@ -210,7 +210,7 @@ def read(position: Array, problem: Problem, given: Given) -> Reading:
     noise = Noise(
         rates=jnp.where(is_known, known.rates, rates),
         targets=jnp.where(is_known, known.targets, targets),
-        lure=given.lure * jax.nn.sigmoid(found.lure),
+        instance_noise=given.instance_noise * jax.nn.sigmoid(found.instance_noise),
         annotator_odds=jnp.exp(found.annotators) if len(found.annotators) else None,
     )
     return Reading(found, probs, noise, jnp.sum(shares * noise.rates), accuracy)
@@ -232,14 +232,14 @@ def _prior_cost(found: Unknowns) -> Array:
         + _student(found.class_rates, 0.5, 4)
         + _student(found.targets, 0.4, 1)
         + _normal(found.learnt, 3.0)
-        + _normal(found.lure, 4.0)
+        + _normal(found.instance_noise, 4.0)
         + _student(found.annotators, 0.7, 4)
     )
 
 
 def _costs(position: Array, problem: Problem, given: Given) -> tuple[Array, tuple[Array, Array]]:
     reading, weights = read(position, problem, given), problem.weights
-    chances, log_factor = labelling.row_chances(reading.noise, problem.votes, problem.lured)
+    chances, log_factor = labelling.row_chances(reading.noise, problem.votes, problem.by_instance)
     joint = reading.probs * chances + 1e-20
     of_votes = jnp.log(joint.sum(axis=1))
 
@@ -250,8 +250,8 @@ def _costs(position: Array, problem: Problem, given: Given) -> tuple[Array, tupl
     boost = jnp.minimum(_VERIFIED_WEIGHT, weights.sum() / (num_verified + 1e-9))
     by_row = -weights * (of_votes + log_factor + boost * jnp.where(is_verified, of_truth, 0))
 
-    hold = given.assume * weights.sum() / (1 + num_verified / _VERIFIED_TO_HALVE)
-    shared = hold * breach(problem.limits, reading.probs, reading.accuracy, weights)
+    strength = given.assume * weights.sum() / (1 + num_verified / _VERIFIED_TO_HALVE)
+    shared = strength * violation(problem.limits, reading.probs, reading.accuracy, weights)
     shared += _prior_cost(reading.unknowns)
     return shared + by_row.sum(), (shared, by_row)
 
@@ -269,16 +269,21 @@ def costs_and_slope(
 
 
 def _mean_transition(reading: Reading, problem: Problem) -> Array:
-    """The transition matrix, with the lured labels counted where the data put them."""
+    """The transition matrix, with instance-dependent labels counted where the data put them."""
     noise, labels, num_classes = reading.noise, problem.votes.labels, len(problem.closeness)
-    chances, _ = labelling.row_chances(noise, problem.votes, problem.lured)
+    chances, _ = labelling.row_chances(noise, problem.votes, problem.by_instance)
     truth = labelling.true_class_probs(reading.probs, chances) * problem.weights[:, None]
     wrong = (labels[:, :, None] >= 0) & ~is_class(labels, num_classes)
-    lured, by_class = noise.lure * problem.lured, (1 - noise.lure) * noise.targets.T[labels]
-    counts = (truth[:, None] * wrong * lured / (lured + by_class + 1e-20)).reshape(-1, num_classes)
+    by_instance, by_class = (
+        noise.instance_noise * problem.by_instance,
+        (1 - noise.instance_noise) * noise.targets.T[labels],
+    )
+    counts = (truth[:, None] * wrong * by_instance / (by_instance + by_class + 1e-20)).reshape(
+        -1, num_classes
+    )
     counts = jax.ops.segment_sum(counts, labels.reshape(-1), num_classes).T + noise.targets
     counts /= jnp.maximum(counts.sum(axis=1, keepdims=True), 1e-20)
-    targets = (1 - noise.lure) * noise.targets + noise.lure * counts
+    targets = (1 - noise.instance_noise) * noise.targets + noise.instance_noise * counts
     return jnp.diag(1 - noise.rates) + noise.rates[:, None] * targets
 
 
@@ -295,6 +300,7 @@ def summarise(position: Array, problem: Problem, given: Given) -> dict[str, Arra
         "noise_rate": reading.noise_rate,
         "accuracy": reading.accuracy,
         "agreement": jnp.sum(cast * agreeing) / jnp.maximum(cast.sum(), 1e-20),
-        "breach": breach(problem.limits, reading.probs, reading.accuracy, problem.weights),
-        "lured_share": jnp.asarray(reading.noise.lure),
+        "violation": violation(problem.limits, reading.probs, reading.accuracy, problem.weights),
+        # The share of the noise that is instance-dependent, under the key that files hold.
+        "lured_share": jnp.asarray(reading.noise.instance_noise),
     }

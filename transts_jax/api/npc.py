@@ -1,29 +1,32 @@
-"""A fitted NPC in its frozen form, which corrects the predicted class."""
+"""NPC's frozen form on any arrays: `fit_npc`, and the `Corrector` that it returns."""
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
 
-from transts_jax.api import doubts, storage
-from transts_jax.api.calibrator import Calibrator
+from transts_jax.api import doubts
+from transts_jax.api.calibrator import Calibrator, stored_names
 from transts_jax.api.fitting import fit
 from transts_jax.calibrators import METHODS
-from transts_jax.correction import frozen
+from transts_jax.correction import PRIORS, frozen, model
+from transts_jax.correction.model import check_strength
 from transts_jax.inputs import checks
-from transts_jax.inputs.blocks import pad_block, padded_height, rows_per_block
+from transts_jax.inputs.blocks import LEAST_ROWS_TO_APPLY, pad_block, padded_height, rows_per_block
 from transts_jax.inputs.checks import Floats, Ints
-from transts_jax.inputs.columns import column_titles
-from transts_jax.inputs.conversion import TO_LOGITS, fill_zeros
-from transts_jax.inputs.layout import ClassAxis
+from transts_jax.inputs.columns import column_titles, with_class_names
+from transts_jax.inputs.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
+from transts_jax.inputs.positions import ClassAxis
 from transts_jax.inputs.votes import check_votes
+from transts_jax.options import check_seed
 
-_LEAST_PADDED_ROWS = 16
+WITH_EMBEDDINGS, WITHOUT_EMBEDDINGS = CORRECTORS = "npc_frozen", "npc_logits"
 _LOWERS = "The correction lowers the agreement with the validation labels"
 
 
@@ -42,7 +45,7 @@ class Corrector(Calibrator):
     @property
     def embedding_size(self) -> int | None:
         """How many numbers an embedding must have, or None if it takes none."""
-        return len(self.params["centre"]) if self.method == storage.WITH_EMBEDDINGS else None
+        return len(self.params["centre"]) if self.method == WITH_EMBEDDINGS else None
 
     @property
     def temperature(self) -> float | None:
@@ -137,17 +140,13 @@ class Corrector(Calibrator):
             checked.argmax(axis=1), corrected.argmax(axis=1), votes.majority()
         )
         doubts.warn(lowered)
-        earlier = [x for x in self.diagnostics.get("warnings", ()) if not x.startswith(_LOWERS)]
-        if self.calibrator:
-            earlier = [x for x in earlier if x not in self.calibrator.diagnostics["warnings"]]
-        found["warnings"] = earlier + lowered + calibrator.diagnostics["warnings"]
-        if isinstance(names, checks.NumberedClasses):
-            found["numbered_classes"] = True
+        # A file holds warnings as text alone, so those of an earlier call are known by their text.
+        outdated = self.calibrator.warnings if self.calibrator else []
+        earlier = [x for x in self.warnings if x not in outdated and not x.startswith(_LOWERS)]
         return dataclasses.replace(
-            self,
-            class_names=calibrator.class_names,
-            calibrator=calibrator,
-            diagnostics=self.diagnostics | found,
+            self, class_names=calibrator.class_names, calibrator=calibrator
+        ).with_diagnostics(
+            **found, warnings=earlier + lowered + calibrator.warnings, **stored_names(names)
         )
 
     def as_function(self) -> Callable[..., Any]:
@@ -156,6 +155,9 @@ class Corrector(Calibrator):
         reads_probs = self.calibrator is not None and METHODS[self.calibrator.method].reads_probs
         apply = _apply_then_probs if reads_probs else _apply_then_logits
         return jax.tree_util.Partial(apply, jax.device_put(self.params), then)
+
+    def _stored(self) -> dict[str, Any]:
+        return super()._stored() | {"calibrator": self.calibrator and self.calibrator._stored()}
 
     def _logits(self, scores: Any, logits: Any, probs: Any, class_axis: Any, mask: Any) -> Floats:
         if class_axis is not None or mask is not None:
@@ -186,7 +188,7 @@ class Corrector(Calibrator):
     def _corrected(self, logits: Floats, embeddings: Any, *, capped: bool) -> Floats:
         arrays = logits, self._check_embeddings(embeddings, len(logits))
         width = max(len(self.params["centre"]), self.num_classes)
-        height = min(padded_height(len(logits), width, _LEAST_PADDED_ROWS), rows_per_block(width))
+        height = min(padded_height(len(logits), width, LEAST_ROWS_TO_APPLY), rows_per_block(width))
         corrected = np.empty_like(logits)
         for start in range(0, len(logits), height):
             rows = slice(start, start + height)
@@ -228,3 +230,123 @@ def agreement(before: NDArray, after: NDArray, labels: Ints) -> tuple[dict[str, 
     by_chance = was.sum() - now.sum() < 2 * math.sqrt(np.sum(was != now))
     advice = "That is within chance, but shows no gain." if by_chance else "Do not use it."
     return shares, [f"{_LOWERS}, from {was.mean():.2%} to {now.mean():.2%}. {advice}"]
+
+
+_LEAST_ROWS_PER_CLASS = 20
+_MOST_CHANGED, _MOST_OVERRULED = 0.5, 0.25
+
+
+def fit_npc(
+    logits: ArrayLike | None = None,
+    *,
+    probs: ArrayLike | None = None,
+    embeddings: ArrayLike | None = None,
+    class_names: Sequence[str] | None = None,
+    prior: str = "denoised",
+    strength: float | None = None,
+    seed: int = 0,
+) -> Corrector:
+    """Fits NPC on a classifier's outputs for the rows that it was trained on. It needs no labels.
+
+    Args:
+        logits: Shape (N, K), or (N,) for the log-odds of class 1.
+        probs: Probabilities, in place of `logits`.
+        embeddings: Shape (N, D): the input of the classifier's last layer. Without them the logits
+            stand in, which corrects far less.
+        class_names: As for `fit`.
+        prior: How neighbours vote on a row's true class: "denoised", "broad" or "published".
+        strength: The paper's ρ: how much the prior favours the class that wins the vote. None
+            is its 5, or 50 / K for fewer than 10 classes.
+        seed: For the choice of voters and for training.
+
+    Raises:
+        ValueError, TypeError: On bad input, naming the argument and its first bad row.
+
+    Warns:
+        CalibrationWarning: When there is a reason to doubt the fit.
+    """
+    PRIORS.check(prior)
+    kind, values = pick_kind(logits, probs)
+    values, class_names = with_class_names(values, kind, class_names)
+    checked = TO_LOGITS[kind](values, kind)
+    names = checks.check_class_names(class_names, checked.shape[1])
+    strength, seed = check_strength(strength, checked.shape[1]), check_seed("seed", seed)
+    zero_gap = choose_zero_gap(checked)
+    checked = fill_zeros(checked, zero_gap)
+    if embeddings is None:
+        vectors = np.asarray(frozen.logits_as_embeddings(checked))
+    else:
+        vectors = checks.check_embeddings(embeddings)
+        checks.check_num_rows(vectors, "embeddings", len(checked), kind)
+
+    voted = PRIORS[prior](vectors, softmax(checked, axis=1), seed).weights
+    corrector = corrector_from_votes(
+        checked, None if embeddings is None else vectors, voted, strength=strength, seed=seed
+    )
+    params = corrector.params | ({} if zero_gap is None else {"zero_gap": np.array(zero_gap, "f4")})
+    diagnostics = {"prior": prior, **corrector.diagnostics, **stored_names(names)}
+    if columns := column_titles(embeddings):
+        diagnostics["embedding_columns"] = columns
+    doubts.warn(corrector.warnings)
+    return dataclasses.replace(
+        corrector,
+        class_names=names and tuple(names),
+        kind=kind,
+        params=params,
+        diagnostics=diagnostics,
+    )
+
+
+def corrector_from_votes(
+    logits: Floats, embeddings: Floats | None, voted: Any, *, strength: float, seed: int
+) -> Corrector:
+    """The rest of `fit_npc`, for checked arrays whose neighbours have voted."""
+    predicted, num_classes = logits.argmax(axis=1), logits.shape[1]
+    params, loss = jax.device_get(
+        frozen.fit_frozen(
+            jax.random.key(seed),
+            frozen.logits_as_embeddings(logits) if embeddings is None else embeddings,
+            predicted,
+            model.prior_concentration(voted, strength),
+        )
+    )
+    if not all(np.isfinite(x).all() for x in (loss, *params.values())):
+        raise ValueError("NPC's input is too large for float32 arithmetic. Scale it down.")
+    corrector = Corrector(
+        method=WITHOUT_EMBEDDINGS if embeddings is None else WITH_EMBEDDINGS,
+        num_classes=num_classes,
+        class_names=None,
+        kind="logits",
+        params=params,
+        diagnostics={"num_rows": len(logits), "strength": strength, "loss": float(loss)},
+    )
+    corrected, _ = corrector.predict_top(logits, embeddings=embeddings)
+    return corrector.with_diagnostics(
+        share_changed=float(np.mean(corrected != predicted)),
+        warnings=_doubts(predicted, corrected, voted.argmax(axis=1), num_classes),
+    )
+
+
+def _doubts(predicted: Any, corrected: Any, voted: Any, num_classes: int) -> list[str]:
+    found = []
+    if len(predicted) < _LEAST_ROWS_PER_CLASS * num_classes:
+        found.append(
+            f"NPC has only {len(predicted):,} rows for {num_classes:,} classes, too few for "
+            "neighbours to vote. Fit it on the rows that the classifier was trained on."
+        )
+    if lost := num_classes - len(np.unique(corrected)):
+        found.append(
+            f"NPC gives no row to {lost} of the {num_classes:,} classes. A class that is rare, or "
+            "that the classifier never predicts, loses every vote."
+        )
+    if (changed := np.mean(corrected != predicted)) > _MOST_CHANGED:
+        found.append(
+            f"NPC changes {changed:.0%} of the predictions. Check that the embeddings are the "
+            "classifier's own, with their rows in the same order."
+        )
+    if (overruled := np.mean(corrected != voted)) > _MOST_OVERRULED:
+        found.append(
+            f"NPC departs from its neighbours' vote in {overruled:.0%} of the rows. If it gains "
+            "little, raise the strength of the prior."
+        )
+    return found

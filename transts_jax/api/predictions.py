@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.problems import RowError
 from transts_jax.inputs import checks
 from transts_jax.inputs.checks import Floats
-from transts_jax.inputs.conversion import check_rows
+from transts_jax.inputs.votes import check_rows
 from transts_jax.metrics.sums import Predictions
 from transts_jax.metrics.table import METRICS
 
@@ -20,7 +21,7 @@ _PLAIN_SUM_TOLERANCE = 1e-3
 _MAX_CLASSES = 2**24
 
 
-class Batch(NamedTuple):
+class CheckedPredictions(NamedTuple):
     """Checked predictions, as NumPy arrays, without the rows of weight 0.
 
     Attributes:
@@ -80,21 +81,21 @@ def check_batch(
     weights: Any,
     class_names: Sequence[str] | None,
     names: Sequence[str],
-) -> Batch:
+) -> CheckedPredictions:
     """Checks a table of probabilities and what goes with it, for the metrics in `names`."""
     weights, scale = _scaled_weights(weights, len(table), "probs")
     rows = check_rows(table, "probs", labels, weights, class_names)
-    if table.shape[1] == 1 or len(rows.labels) < len(table):
+    if table.shape[1] == 1 or len(rows.classes) < len(table):
         table = rows.select(table, "probs", checks.check_probs)
     top = _top_if_plainly_valid(table)
     if top is None:
         table = checks.check_probs(table)
         top = table.argmax(axis=1), table.max(axis=1)
-    predictions = _top_predictions(*top, rows.labels)
+    predictions = _top_predictions(*top, rows.classes)
     if any(METRICS[name].needs_probs for name in names):
-        whole: tuple[Any, Any] = table.astype(np.float32, copy=False), rows.labels
+        whole: tuple[Any, Any] = table.astype(np.float32, copy=False), rows.classes
         predictions = Predictions(predictions.confidence, predictions.correct, *whole)
-    return Batch(predictions, rows.weights, scale, top[0], rows.labels)
+    return CheckedPredictions(predictions, rows.weights, scale, top[0], rows.classes)
 
 
 def _refuse_negative(values: Any, name: str, ignored: NDArray[np.bool_]) -> None:
@@ -104,12 +105,12 @@ def _refuse_negative(values: Any, name: str, ignored: NDArray[np.bool_]) -> None
         array = array.reshape(-1)
         if (negative := (array < 0) & ~ignored).any():
             row = checks.first_bad_row(negative)
-            raise ValueError(f"{name} must be at least 0, but row {row} is {array[row]}.")
+            raise RowError(f"{name} must be at least 0, but", row, f" is {array[row]}.")
 
 
 def check_top_batch(
     classes: Any, confidence: Any, labels: Any, weights: Any, class_names: Sequence[str] | None
-) -> Batch:
+) -> CheckedPredictions:
     """Checks predicted classes, their confidences and what goes with them."""
     confidence = checks.as_floats(confidence, "confidence")
     if confidence.size == 0 or confidence.ndim == 0 or confidence.shape[1:] not in ((), (1,)):
@@ -121,9 +122,7 @@ def check_top_batch(
     kept = np.ones(len(confidence), bool) if weights is None else weights > 0
     if (outside := kept & ~((confidence >= 0) & (confidence <= 1 + 1e-6))).any():
         row = checks.first_bad_row(outside)
-        raise ValueError(
-            f"confidence must lie between 0 and 1, but row {row} is {confidence[row]}."
-        )
+        raise RowError("confidence must lie between 0 and 1, but", row, f" is {confidence[row]}.")
     names = None if class_names is None else checks.check_class_names(class_names, len(class_names))
 
     def indices(values: Any, name: str) -> checks.Ints:
@@ -142,4 +141,6 @@ def check_top_batch(
 
     classes, labels = indices(classes, "classes"), indices(labels, "labels")
     predictions = _top_predictions(classes, confidence[kept], labels)
-    return Batch(predictions, None if weights is None else weights[kept], scale, classes, labels)
+    return CheckedPredictions(
+        predictions, None if weights is None else weights[kept], scale, classes, labels
+    )

@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 import math
 import numbers
-import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.core.problems import RowError
 from transts_jax.inputs import checks
 from transts_jax.inputs.checks import Floats
 
@@ -19,7 +19,7 @@ ClassAxis = Any
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class Positions:
     """Where a caller's arrays keep their classes, and which positions count.
 
     Attributes:
@@ -35,7 +35,7 @@ class Layout:
     kept: NDArray[np.bool_] | None = None
 
     @property
-    def positions(self) -> tuple[int, ...]:
+    def label_shape(self) -> tuple[int, ...]:
         """The shape of the labels."""
         if self.class_axis is None:
             return self.shape[:1]
@@ -50,16 +50,16 @@ class Layout:
             raise ValueError(f"{name} has shape {array.shape}, but {self.name} has {self.shape}.")
         array = array[..., None] if self.class_axis == "none" else array
         array = np.moveaxis(array, -1 if self.class_axis == "none" else self.class_axis, -1)
-        return array.reshape(math.prod(self.positions), array.shape[-1])
+        return array.reshape(math.prod(self.label_shape), array.shape[-1])
 
     def rows(self, values: Any, name: str) -> Any:
         """Flattens what each position has: one value, or a vector along a last, extra axis."""
         if self.class_axis is None or values is None:
             return values
-        array, num_rows = self._squeezed(checks.as_array(values, name)), math.prod(self.positions)
-        if self.positions not in (array.shape, array.shape[:-1]):
+        array, num_rows = self._squeezed(checks.as_array(values, name)), math.prod(self.label_shape)
+        if self.label_shape not in (array.shape, array.shape[:-1]):
             raise self._misshapen(name, array.shape)
-        return array.reshape(num_rows, *array.shape[len(self.positions) :])
+        return array.reshape(num_rows, *array.shape[len(self.label_shape) :])
 
     def weights(self, weights: Any) -> Any:
         """Returns a weight for each row, which is 0 under the mask, or None."""
@@ -83,27 +83,24 @@ class Layout:
         if self.class_axis is None:
             return result
         if result.ndim == 1:
-            return result.reshape(self.positions)
+            return result.reshape(self.label_shape)
         if self.class_axis == "none" or self.shape[self.class_axis] == 1:
             return result[:, 1].reshape(self.shape)
-        return np.moveaxis(result.reshape(*self.positions, -1), -1, self.class_axis)
+        return np.moveaxis(result.reshape(*self.label_shape, -1), -1, self.class_axis)
 
     @contextlib.contextmanager
-    def naming_positions(self) -> Iterator[None]:
-        """Rewrites an error about a row of the table as one about the caller's position."""
-
-        def position(found: re.Match[str]) -> str:
-            return f"position {tuple(map(int, np.unravel_index(int(found[1]), self.positions)))}"
-
+    def in_errors(self) -> Iterator[None]:
+        """Makes an error about a row of the table name the caller's position instead."""
         try:
             yield
-        except ValueError as error:
-            if len(self.positions) < 2 or "transition" in str(error):
+        except RowError as error:
+            if len(self.label_shape) < 2:
                 raise
-            raise ValueError(re.sub(r"\brow (\d+)", position, str(error))) from None
+            position = tuple(map(int, np.unravel_index(error.row, self.label_shape)))
+            raise ValueError(error.at(f"position {position}")) from None
 
-    def masked(self, mask: Any) -> "Layout":
-        """Returns the layout in which only the positions where `mask` is true count."""
+    def masked(self, mask: Any) -> "Positions":
+        """Returns a copy in which only the positions where `mask` is true count."""
         if mask is None:
             return self
         array = checks.as_array(mask, "mask")
@@ -116,22 +113,22 @@ class Layout:
 
     def _squeezed(self, array: NDArray[Any]) -> NDArray[Any]:
         axis = 1 if self.class_axis is None else self.class_axis
-        if axis != "none" and array.ndim == len(self.positions) + 1 and array.shape[axis] == 1:
+        if axis != "none" and array.ndim == len(self.label_shape) + 1 and array.shape[axis] == 1:
             return array.squeeze(axis)
         return array
 
     def _spread(self, array: NDArray[Any], name: str) -> NDArray[Any]:
         """Only axes of size 1 are repeated, since a missing axis could be any of them."""
         squeezed = self._squeezed(array)
-        sizes = zip(squeezed.shape, self.positions, strict=False)
-        if squeezed.ndim != len(self.positions) or any(x not in (1, size) for x, size in sizes):
+        sizes = zip(squeezed.shape, self.label_shape, strict=False)
+        if squeezed.ndim != len(self.label_shape) or any(x not in (1, size) for x, size in sizes):
             raise self._misshapen(name, array.shape)
-        return np.broadcast_to(squeezed, self.positions).reshape(-1)
+        return np.broadcast_to(squeezed, self.label_shape).reshape(-1)
 
     def _misshapen(self, name: str, shape: tuple[int, ...]) -> ValueError:
         axis = "" if self.class_axis is None else f" and class_axis={self.class_axis!r}"
         return ValueError(
-            f"{name} must have shape {self.positions}, since {self.name} has shape "
+            f"{name} must have shape {self.label_shape}, since {self.name} has shape "
             f"{self.shape}{axis}, but has {shape}."
         )
 
@@ -146,9 +143,9 @@ def _check_class_axis(class_axis: Any, name: str, shape: tuple[int, ...]) -> Any
     return int(class_axis) % len(shape)
 
 
-def lay_out(scores: Any, name: str, class_axis: Any, mask: Any) -> tuple[Floats, Layout]:
-    """Returns the table that `as_score_table` does, with unchecked values, and its layout."""
+def lay_out(scores: Any, name: str, class_axis: Any, mask: Any) -> tuple[Floats, Positions]:
+    """Returns the table that `as_score_table` does, with unchecked values, and its positions."""
     array = checks.as_array(scores, name)
-    layout = Layout(name, array.shape, _check_class_axis(class_axis, name, array.shape))
-    table = checks.as_score_table(layout.table(array, name), name, convert=False)
-    return table, layout.masked(mask)
+    positions = Positions(name, array.shape, _check_class_axis(class_axis, name, array.shape))
+    table = checks.as_score_table(positions.table(array, name), name, convert=False)
+    return table, positions.masked(mask)

@@ -12,12 +12,12 @@ from pathlib import Path
 import pandas as pd
 from scipy.special import softmax
 
+from transts_jax.comparison.npc import with_npc
 from transts_jax.correction import rank_suspects
 from transts_jax.experiments import run
 from transts_jax.experiments.compare import compare_methods
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.npc import npc_folder
-from transts_jax.experiments.npc_rows import with_npc
 
 CONFIG = Path(__file__).parents[1] / "configs/fashion_mnist_npc.py"
 NOISES = {"symmetric": 0.2, "asymmetric": 0.4, "instance_dependent": 0.4, "none": 0.0}

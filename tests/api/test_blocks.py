@@ -5,8 +5,7 @@ import pytest
 
 import transts_jax as tj
 from tests import reference
-from transts_jax.api import blocked, fitting
-from transts_jax.inputs import blocks
+from transts_jax.inputs import blocks, held_out
 
 CASE = reference.plant(2000, 5)
 BINARY = reference.plant(2000, 2, spread=1.0, transition=reference.skewed_transition(2, 0.2))
@@ -19,8 +18,8 @@ MASKED = np.where(WEIGHTS[:, None] > 0, CASE.logits, np.nan)
 
 def use_small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "SCORES_PER_BLOCK", 1500)
-    monkeypatch.setattr(blocked, "MOST_SCORES_WHOLE", {"cpu": 0, "accelerator": 0})
-    monkeypatch.setattr(fitting, "WholeScores", None)
+    monkeypatch.setattr(held_out, "MOST_SCORES_WHOLE", {"cpu": 0, "accelerator": 0})
+    monkeypatch.setattr(held_out.HeldOut, "logits", None)
 
 
 @pytest.mark.filterwarnings("ignore::transts_jax.core.problems.CalibrationWarning")

@@ -9,7 +9,7 @@ from scipy import special
 
 import transts_jax as tj
 from tests import reference
-from transts_jax.api import auto_fitting, findings
+from transts_jax.calibrators import auto
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -99,7 +99,7 @@ def test_names_the_confused_pairs_and_the_wrong_labels():
 )
 def test_the_summary_speaks_of_a_move_only_if_it_shows(highest, words):
     ends = {"accuracy_at_low_noise": 0.818, "accuracy_at_high_noise": highest}
-    assert words in " ".join(findings.summary({**fitted().diagnostics, **ends}))
+    assert words in fitted().with_diagnostics(**ends).findings.summary
 
 
 def test_suspects_are_numbered_in_the_callers_table():
@@ -186,7 +186,7 @@ def test_a_sparse_crowd_beats_its_majority_vote_and_shows_each_annotator():
 
 
 def test_a_large_table_is_sampled_with_its_verified_rows(monkeypatch):
-    monkeypatch.setattr(auto_fitting, "_MOST_ROWS", NUM_ROWS)
+    monkeypatch.setattr(auto, "_MOST_ROWS", NUM_ROWS)
     verified = np.where(np.arange(20_000) < 10, TEST.clean_labels, -1)
     calibrator = tj.fit(TEST.logits, TEST.labels, verified_labels=verified)
     assert calibrator.diagnostics["num_rows"] == 20_000

@@ -9,8 +9,7 @@ import transts_jax as tj
 from tests import reference
 from transts_jax.calibrators import METHODS, Method
 from transts_jax.experiments import default_config
-from transts_jax.experiments.compare import compare_methods
-from transts_jax.experiments.rows import choose_rows
+from transts_jax.experiments.compare import compare_methods, method_names
 from transts_jax.experiments.run import calibrate
 
 CASE = reference.plant(2000, 4)
@@ -32,12 +31,12 @@ def config_with(*methods, **options):
 
 
 def calibrators(scores, *methods, **options):
-    results = compare_methods(scores, config_with(*methods, **options).calibrate).results
+    results = compare_methods(scores, config_with(*methods, **options)).results
     return {result.method: result.calibrator for result in results[1:]}
 
 
 def test_the_default_is_every_method_and_comparison():
-    assert set(choose_rows(default_config().calibrate)) - set(tj.methods()) == {
+    assert set(method_names(default_config().calibrate)) - set(tj.methods()) == {
         *("denoise_ts", "anchor_ts_given", "anchor_ts_predicted"),
         *("oracle_clean_labels", "oracle_true_transition"),
     }

@@ -7,7 +7,7 @@ from scipy import special
 
 from tests import reference
 from transts_jax import report
-from transts_jax.report.labels import check_labelled
+from transts_jax.comparison.labelled import check_labelled
 from transts_jax.report.verdict import caveats, verdict
 
 MATRIX = 0.5 * np.eye(5) + 0.1
@@ -75,7 +75,7 @@ def test_a_crowd_is_scored_through_the_noise_of_its_majority():
     noise = table.noise_of_labels(table.fit("auto"))
     wrong = np.mean(table.labels != CASE.clean_labels[5:])
     assert noise.diagnostics["noise_rate"] == pytest.approx(wrong, abs=0.02)
-    found = table.judge(noise).metrics(None, metrics=["accuracy"])["accuracy"]
+    found = table.evaluator(noise).metrics(None, metrics=["accuracy"])["accuracy"]
     assert found == pytest.approx(np.mean(TOP[0] == CASE.clean_labels), abs=0.02)
 
 

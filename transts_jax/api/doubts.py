@@ -103,7 +103,8 @@ def about_transition(
         yield advice(
             lambda say: (
                 f"Nothing shows the noise of {_classes(unsupported, class_names)}, so it "
-                f"is taken as none. Add rows that the model assigns there, or pass {say.transition}."
+                "is taken as none. Add rows that the model assigns there, or pass "
+                f"{say.transition}."
             )
         )
 
@@ -117,7 +118,8 @@ def _cause_of_a_bound(temperature: float, noise_aware: bool, say: Spelling) -> s
     if noise_aware:
         return (
             f"The transition matrix probably assumes too much noise: raise {say.percentile} or "
-            f"pass a better {say.transition}. If the logits are just very small, widen {say.bounds}."
+            f"pass a better {say.transition}. If the logits are just very small, widen "
+            f"{say.bounds}."
         )
     return f"Add rows until some predictions are wrong, or widen {say.bounds}."
 

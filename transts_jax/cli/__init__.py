@@ -1,42 +1,38 @@
 """The `transts` command. It imports JAX only once there is work to do."""
 
-import argparse
+import importlib
 import io
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-import transts_jax
-from transts_jax.cli import calibrating, judging, npc
-from transts_jax.core.problems import exit_on_user_error
+from transts_jax.cli.arguments import create_parser
+from transts_jax.core.names import import_file
+from transts_jax.core.problems import exit_on_user_error, for_command
 
-
-def _demo(arguments: argparse.Namespace) -> None:
-    from transts_jax.core.runtime import use_persistent_cache
-    from transts_jax.experiments.example import run_demo
-
-    use_persistent_cache()
-    run_demo(arguments.workdir)
+# The module and the function that carry out each command.
+_COMMANDS = {
+    "fit": ("fit", "run_fit"),
+    "apply": ("apply", "run_apply"),
+    "export": ("apply", "run_export"),
+    "evaluate": ("evaluate", "run_evaluate"),
+    "compare": ("compare", "run_compare"),
+    "report": ("compare", "run_compare"),
+    "demo": ("compare", "run_demo"),
+    "npc": ("npc", "run_npc"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs the command."""
-    parser = argparse.ArgumentParser(
-        prog="transts", description="Trustworthy confidence from noisy labels."
-    )
-    parser.add_argument("--version", action="version", version=transts_jax.__version__)
-    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    calibrating.add_commands(commands)
-    judging.add_commands(commands)
-    npc.add_commands(commands)
-    summary = "calibrate the built-in example and write its report"
-    demo = commands.add_parser("demo", help=summary, description=summary)
-    demo.add_argument("--workdir", type=Path, help="where to write (default: runs/demo)")
-    demo.set_defaults(run=_demo)
-
-    arguments = parser.parse_args(argv)
+    arguments = create_parser().parse_args(argv)
     # A class name that the console cannot show is no reason to fail.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    with exit_on_user_error():
-        arguments.run(arguments)
+    with exit_on_user_error(for_command):
+        from transts_jax.core.runtime import use_persistent_cache
+
+        use_persistent_cache()
+        for file in arguments.imports:
+            import_file(file)
+        module, function = _COMMANDS[arguments.command]
+        getattr(importlib.import_module(f"{__name__}.{module}"), function)(arguments)

@@ -1,18 +1,31 @@
-"""The flags that several commands share. Nothing heavy is imported, so that help is instant."""
+"""The flags of every command. Nothing heavy is imported, so that help is instant."""
 
 import argparse
+import json
 from pathlib import Path
+from typing import Any
 
-FORMATS = "CSV, TSV, Parquet, JSON Lines, xlsx, .npy or .npz"
+import transts_jax
+
+_FORMATS = "CSV, TSV, Parquet, JSON Lines, xlsx, .npy or .npz"
+# Written out, since the table of methods cannot be imported without JAX.
+_METHODS = (
+    "transts, nts, temperature, vector, matrix, dirichlet, cts, ets, pts, sctl, tva, cpcs, "
+    "spline, histogram, bbq or isotonic"
+)
+_CORRECTED = (
+    "Noisy labels reward under-confidence, so without --clean-labels the metrics are corrected "
+    "for the noise by one matrix."
+)
 
 
-def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_table_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds a file of scores and labels, and the flags that say what its columns are."""
-    parser.add_argument("file", type=Path, help=f"held-out scores and their labels: {FORMATS}")
-    add_label_arguments(parser, required=True)
+    parser.add_argument("file", type=Path, help=f"held-out scores and their labels: {_FORMATS}")
+    _add_label_arguments(parser, required=True)
 
 
-def add_label_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def _add_label_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
     """Adds the flags that describe a labelled table."""
     parser.add_argument(
         "--label",
@@ -21,8 +34,8 @@ def add_label_arguments(parser: argparse.ArgumentParser, *, required: bool) -> N
         metavar="COLUMN",
         help="the labels, as class names or numbers; for several annotators, a,b,c or 'rater_*'",
     )
-    add_kind_argument(parser, required=True)
-    group = add_layout_arguments(parser)
+    _add_kind_argument(parser, required=True)
+    group = _add_layout_arguments(parser)
     group.add_argument(
         "--classes", metavar="NAMES", help="class names in the order of the scores, as a,b,c"
     )
@@ -44,7 +57,7 @@ def add_label_arguments(parser: argparse.ArgumentParser, *, required: bool) -> N
     )
 
 
-def add_embeddings_argument(parser: argparse.ArgumentParser) -> None:
+def _add_embeddings_argument(parser: argparse.ArgumentParser) -> None:
     """Adds --embeddings."""
     parser.add_argument(
         "--embeddings",
@@ -55,7 +68,7 @@ def add_embeddings_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_kind_argument(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def _add_kind_argument(parser: argparse.ArgumentParser, *, required: bool) -> None:
     """Adds --kind. Where it is optional, a calibrator supplies the default."""
     parser.add_argument(
         "--kind",
@@ -65,7 +78,7 @@ def add_kind_argument(parser: argparse.ArgumentParser, *, required: bool) -> Non
     )
 
 
-def add_layout_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+def _add_layout_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     """Adds the flags that any table of scores may need, and returns their group."""
     group = parser.add_argument_group("reading the table (seldom needed)")
     group.add_argument(
@@ -92,7 +105,7 @@ def add_layout_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     return group
 
 
-def add_noise_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_noise_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds the three ways to say what is known of the label noise."""
     group = parser.add_argument_group("label noise (estimated unless given)")
     choice = group.add_mutually_exclusive_group()
@@ -108,11 +121,6 @@ def add_noise_arguments(parser: argparse.ArgumentParser) -> None:
     choice.add_argument("--clean-labels", action="store_true", help="the labels are all right")
 
 
-def add_json_argument(parser: argparse.ArgumentParser) -> None:
-    """Adds --json."""
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-
-
 def _share(text: str) -> float:
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
@@ -121,3 +129,205 @@ def _share(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"expected 0 to 0.99, or a percentage like 20%, not {text!r}")
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    try:
+        values = json.loads(f"[{value.lower()}]")
+    except ValueError:
+        values = [value]
+    return name.replace("-", "_"), values[0] if len(values) == 1 else values
+
+
+def _add_option_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--option",
+        type=_option,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an option of the method, such as num_bins=20 or top_label=true",
+    )
+
+
+def _add_scoring_command(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
+    description = f"{summary[0].upper()}{summary[1:]}. {_CORRECTED}"
+    parser = commands.add_parser(name, help=summary, description=description)
+    _add_table_arguments(parser)
+    _add_noise_arguments(parser)
+    return parser
+
+
+def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--methods",
+        metavar="NAME,...",
+        help="the methods, or 'all'; NAME+noise (or NAME+auto) is fitted through the "
+        "noise (default: a few)",
+    )
+    _add_option_argument(parser)
+    parser.add_argument(
+        "--holdout",
+        type=float,
+        default=0.5,
+        metavar="SHARE",
+        help="the share of rows to score on (default: 0.5)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="for the split (default: 0)")
+    parser.add_argument(
+        "--rank-by",
+        choices=("ece", "adaptive_ece", "brier", "nll"),
+        default="ece",
+        help="the metric that orders the table (default: ece)",
+    )
+
+
+def _add_fit(commands: Any) -> None:
+    fit = commands.add_parser(
+        "fit",
+        help="fit a calibrator on scores and noisy labels",
+        description="Fits a calibrator on a classifier's scores for rows that it was not trained "
+        "on, and their labels, some of which may be wrong.",
+        epilog="example: transts fit scores.csv --label label --kind probs --out model.json",
+    )
+    _add_table_arguments(fit)
+    fit.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON to write")
+    fit.add_argument(
+        "--method",
+        default="auto",
+        metavar="NAME",
+        help=f"auto (the default), which also finds the label noise, or {_METHODS}",
+    )
+    fit.add_argument(
+        "--percentile",
+        type=float,
+        metavar="P",
+        help="for transts and nts: the percentile of confidence at which anchors start",
+    )
+    _add_option_argument(fit)
+    _add_noise_arguments(fit)
+
+
+def _add_apply(commands: Any) -> None:
+    apply = commands.add_parser(
+        "apply",
+        help="replace the scores of a table with calibrated probabilities",
+        description="Replaces the scores with a probability column for each class. Columns are "
+        "matched by name, and all the others are copied as they are.",
+        epilog="example: transts apply model.json new.csv --out calibrated.csv",
+    )
+    apply.add_argument("calibrator", type=Path, help="from `transts fit`, `transts npc` or Python")
+    apply.add_argument("file", type=Path, help=f"the scores: {_FORMATS}")
+    apply.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="its extension sets the format"
+    )
+    _add_kind_argument(apply, required=False)
+    _add_embeddings_argument(apply)
+    _add_layout_arguments(apply)
+
+
+def _add_export(commands: Any) -> None:
+    export = commands.add_parser(
+        "export",
+        help="write a calibrator as an ONNX model",
+        description="Writes a calibrator as an ONNX model, to serve it without JAX.",
+        epilog="example: transts export model.json --out model.onnx",
+    )
+    export.add_argument("calibrator", type=Path, help="from `transts fit`, or saved from Python")
+    export.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="the model to write"
+    )
+    export.add_argument(
+        "--binary-score", action="store_true", help="for two classes: take the second's score alone"
+    )
+
+
+def _add_scoring_commands(commands: Any) -> None:
+    evaluate = _add_scoring_command(commands, "evaluate", "measure how well a table is calibrated")
+    evaluate.add_argument(
+        "--calibrator", type=Path, metavar="FILE", help="apply this calibrator first"
+    )
+    _add_embeddings_argument(evaluate)
+
+    compare = _add_scoring_command(commands, "compare", "rank calibration methods on held-out rows")
+    _add_comparison_arguments(compare)
+    compare.set_defaults(out=None)
+
+    report = _add_scoring_command(
+        commands, "report", "compare methods and explain the result in a page"
+    )
+    _add_comparison_arguments(report)
+    report.add_argument(
+        "--out",
+        type=Path,
+        default=Path("report.html"),
+        metavar="FILE",
+        help="the HTML page to write (default: report.html)",
+    )
+
+
+def _add_npc(commands: Any) -> None:
+    npc = commands.add_parser(
+        "npc",
+        help="fit NPC, which corrects the predicted class",
+        description="Fits NPC on a classifier's scores and embeddings for the rows that it was "
+        "trained on. It needs no labels for them. `transts apply` takes the result.",
+        epilog="example: transts npc train.csv --kind logits --validation val.csv --label label "
+        "--out npc.json",
+    )
+    npc.add_argument("file", type=Path, help=f"the training rows: {_FORMATS}")
+    npc.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON to write")
+    npc.add_argument(
+        "--validation",
+        type=Path,
+        metavar="FILE",
+        help="held-out rows with noisy labels, to check the correction and calibrate it",
+    )
+    _add_label_arguments(npc, required=False)
+    _add_embeddings_argument(npc)
+    npc.add_argument("--no-embeddings", action="store_true", help="use the scores alone")
+    npc.add_argument(
+        "--prior",
+        choices=("denoised", "broad", "published"),
+        default="denoised",
+        help="how neighbours vote on a row's true class (default: denoised)",
+    )
+    npc.add_argument(
+        "--strength",
+        type=float,
+        metavar="RHO",
+        help="of the prior (default: 5, or 50 / classes if more)",
+    )
+    npc.add_argument("--seed", type=int, default=0, help="for the fit (default: 0)")
+    _add_noise_arguments(npc)
+
+
+def create_parser() -> argparse.ArgumentParser:
+    """Returns the parser of the whole command."""
+    parser = argparse.ArgumentParser(
+        prog="transts", description="Trustworthy confidence from noisy labels."
+    )
+    parser.add_argument("--version", action="version", version=transts_jax.__version__)
+    commands = parser.add_subparsers(
+        title="commands", dest="command", required=True, metavar="COMMAND"
+    )
+    for add in (_add_fit, _add_apply, _add_export, _add_scoring_commands, _add_npc):
+        add(commands)
+    for command in commands.choices.values():
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    summary = "calibrate the built-in example and write its report"
+    demo = commands.add_parser("demo", help=summary, description=summary)
+    demo.add_argument("--workdir", type=Path, help="where to write (default: runs/demo)")
+    for command in commands.choices.values():
+        command.add_argument(
+            "--import",
+            dest="imports",
+            action="append",
+            default=[],
+            metavar="FILE",
+            help="first run this Python file, which registers methods of your own",
+        )
+    return parser

@@ -1,52 +1,124 @@
-"""The flags of `transts npc`."""
+"""`transts npc`, which fits NPC's frozen form."""
 
 import argparse
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
-from transts_jax.cli import arguments as shared
+import numpy as np
+
+from transts_jax import api
+from transts_jax.api.npc import WITH_EMBEDDINGS, WITHOUT_EMBEDDINGS
+from transts_jax.cli.common import (
+    LabelledScores,
+    check_output,
+    layout_of,
+    noise_options,
+    print_json,
+    say_warnings,
+)
+from transts_jax.core.problems import quietly
+from transts_jax.core.progress import print_words, say
+from transts_jax.correction.model import check_strength
+from transts_jax.tables import read_labelled_table
+from transts_jax.tables.matching import RECORD
+from transts_jax.tables.reading import TrainingRows, read_training_rows
+
+_FOR_VALIDATION = (
+    *("verified", "weights", "annotator", "label_base"),
+    *("noise_rate", "transition", "clean_labels"),
+)
 
 
-def add_commands(commands: Any) -> None:
-    """Adds the command to the subparsers."""
-    npc = commands.add_parser(
-        "npc",
-        help="fit NPC, which corrects the predicted class",
-        description="Fits NPC on a classifier's scores and embeddings for the rows that it was "
-        "trained on. It needs no labels for them. `transts apply` takes the result.",
-        epilog="example: transts npc train.csv --kind logits --validation val.csv --label label "
-        "--out npc.json",
+def run_npc(arguments: argparse.Namespace) -> None:
+    """Fits and saves NPC, with a calibrator if there are validation rows."""
+    _check_flags(arguments)
+    layout, kind = layout_of(arguments), arguments.kind
+    train = read_training_rows(arguments.file, kind, layout, embedded=not arguments.no_embeddings)
+    held_out = None
+    noise: dict[str, Any] = {}
+    if arguments.validation:
+        held_out = read_labelled_table(arguments.validation, kind, layout, _outline(train, kind))
+        if np.array_equal(held_out.scores, train.scores.astype(held_out.scores.dtype)):
+            raise ValueError("--validation holds the training rows. It needs held-out ones.")
+        noise = (
+            {"noise_rate": 0.0} if arguments.clean_labels else noise_options(arguments, held_out)
+        )
+    for note in train.notes + (held_out.notes if held_out else []):
+        say(note)
+    if train.embeddings is None and not arguments.no_embeddings:
+        say("It has no embeddings, so the scores stand in and correct far less. See --embeddings.")
+
+    say(f"Fitting NPC on {len(train.scores):,} rows.")
+    with quietly():
+        corrector = api.fit_npc(
+            **{kind: train.scores},
+            embeddings=train.embeddings,
+            class_names=train.class_names,
+            prior=arguments.prior,
+            strength=arguments.strength,
+            seed=arguments.seed,
+        ).with_diagnostics(**{RECORD: train.record})
+        if held_out:
+            corrector = _calibrated(corrector, held_out, noise)
+    corrector.save(arguments.out)
+
+    found = corrector.diagnostics
+    doubts = say_warnings(corrector.warnings)
+    if arguments.json:
+        about = {x: getattr(corrector, x) for x in ("method", "kind", "num_classes", "class_names")}
+        print_json({"out": str(arguments.out), **about, **found, "warnings": doubts})
+    else:
+        for paragraph in (*_in_words(corrector), f"Wrote {arguments.out}."):
+            print_words(paragraph)
+
+
+def _check_flags(arguments: argparse.Namespace) -> None:
+    check_strength(arguments.strength, 2)
+    inputs = [arguments.file, arguments.validation, arguments.transition, *(arguments.label or ())]
+    check_output(arguments.out, inputs)
+    if arguments.embeddings and arguments.no_embeddings:
+        raise ValueError("Give --embeddings or --no-embeddings, not both.")
+    if arguments.validation is None:
+        values = {name: getattr(arguments, name) for name in _FOR_VALIDATION}
+        if unused := [name for name, x in values.items() if x is not None and x is not False]:
+            raise ValueError(f"--{unused[0].replace('_', '-')} is for the rows of --validation.")
+    elif not arguments.label:
+        raise ValueError("--validation needs --label, the column of its labels.")
+
+
+def _outline(train: TrainingRows, kind: Any) -> api.Corrector:
+    """Enough of a corrector to read the validation table by, so that its faults show at once."""
+    vectors = train.embeddings
+    return api.Corrector(
+        method=WITHOUT_EMBEDDINGS if vectors is None else WITH_EMBEDDINGS,
+        num_classes=max(train.scores.shape[1], 2),
+        class_names=train.class_names,
+        kind=kind,
+        params={} if vectors is None else {"centre": np.zeros(vectors.shape[1])},
+        diagnostics={RECORD: train.record},
     )
-    npc.add_argument("file", type=Path, help=f"the training rows: {shared.FORMATS}")
-    npc.add_argument("--out", type=Path, required=True, metavar="FILE", help="the JSON to write")
-    npc.add_argument(
-        "--validation",
-        type=Path,
-        metavar="FILE",
-        help="held-out rows with noisy labels, to check the correction and calibrate it",
-    )
-    shared.add_label_arguments(npc, required=False)
-    shared.add_embeddings_argument(npc)
-    npc.add_argument("--no-embeddings", action="store_true", help="use the scores alone")
-    npc.add_argument(
-        "--prior",
-        choices=("denoised", "broad", "published"),
-        default="denoised",
-        help="how neighbours vote on a row's true class (default: denoised)",
-    )
-    npc.add_argument(
-        "--strength",
-        type=float,
-        metavar="RHO",
-        help="of the prior (default: 5, or 50 / classes if more)",
-    )
-    npc.add_argument("--seed", type=int, default=0, help="for the fit (default: 0)")
-    shared.add_noise_arguments(npc)
-    shared.add_json_argument(npc)
-    npc.set_defaults(run=_npc)
 
 
-def _npc(arguments: argparse.Namespace) -> None:
-    from transts_jax.cli.correcting import run_npc
+def _calibrated(corrector: api.Corrector, rows: LabelledScores, noise: dict) -> api.Corrector:
+    given = {
+        rows.kind: rows.scores,
+        "verified_labels": rows.verified_labels,
+        "weights": rows.weights,
+    }
+    named = dataclasses.replace(corrector, class_names=rows.class_names)
+    return named.calibrated(labels=rows.labels, embeddings=rows.embeddings, **given, **noise)
 
-    run_npc(arguments)
+
+def _in_words(corrector: api.Corrector) -> Iterator[str]:
+    found = corrector.diagnostics
+    yield f"NPC changes {found['share_changed']:.1%} of the {found['num_rows']:,} predictions."
+    if corrector.calibrator is None:
+        yield "Its confidence is not calibrated, and its gain is unchecked. See --validation."
+        return
+    yield (
+        f"Agreement with the validation labels goes from {found['agreement_before']:.1%} to "
+        f"{found['agreement_after']:.1%}."
+    )
+    if findings := corrector.calibrator.findings:
+        yield findings.summary

@@ -1,6 +1,7 @@
-"""Telling the user how long work is going, on standard error."""
+"""The terminal: results on standard output, and notes and progress on standard error."""
 
 import contextlib
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 
@@ -52,3 +53,8 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[st
                 say(f"{title} {progress.tasks[0].percentage:.0f}%: {status}")
 
         yield advance
+
+
+def print_words(text: str) -> None:
+    """Prints a paragraph on standard output."""
+    print(textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False))

@@ -3,7 +3,6 @@
 The base install can read a finished outcome. Only `fine_tune` imports the training packages.
 """
 
-import dataclasses
 import hashlib
 import json
 import os
@@ -15,16 +14,15 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 from ml_collections import ConfigDict
-from numpy.typing import NDArray
 from scipy.special import softmax
 
-from transts_jax.api.npc_fitting import check_strength
+from transts_jax.comparison.npc import prior_of
 from transts_jax.core.files import replace_atomically
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
 from transts_jax.correction import model, rank_suspects
-from transts_jax.inputs.checks import Floats
-from transts_jax.report.corrections import NUM_SUSPECTS_SHOWN
+from transts_jax.correction.analyses import NUM_SUSPECTS_SHOWN, FineTuned
+from transts_jax.correction.model import check_strength
 from transts_jax.scores import Scores, load_scores
 from transts_jax.training import hosts
 
@@ -38,32 +36,6 @@ _DETAILS = ("test_probs", "predicted_and_true", "row_names", "pictured_rows", "p
 _LARGEST_PICTURE = 128
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class FineTuned:
-    """The outcome of NPC as published.
-
-    Attributes:
-        scores: Its logits are the logarithms of the uncapped output, for a calibrator to take.
-        test_probs: The output as published.
-        predicted_and_true: The sum over training rows of H(x)[k, j] · probs[k].
-        row_names: For each training row, its file or its position in the data set.
-        pictured_rows, pictures: The training rows whose labels are most suspect, and their images.
-    """
-
-    scores: Scores
-    test_probs: Floats
-    predicted_and_true: Floats
-    row_names: NDArray[np.str_]
-    pictured_rows: NDArray[np.intp]
-    pictures: NDArray[np.uint8]
-
-    def save(self, folder: Path) -> None:
-        """Writes the scores last, since they mark the work as finished."""
-        with replace_atomically(folder / "details.npz") as file:
-            np.savez_compressed(file, **{name: getattr(self, name) for name in _DETAILS})
-        self.scores.save(folder / "scores.npz")
-
-
 def npc_folder(config: ConfigDict, workdir: Path, scores: Scores) -> Path:
     """Names a folder by the classifier and NPC's settings, so that neither can go stale."""
     settings = [config.npc[name] for name in _SETTINGS]
@@ -71,8 +43,15 @@ def npc_folder(config: ConfigDict, workdir: Path, scores: Scores) -> Path:
     return workdir / "npc" / f"{config.npc.prior}-{hashlib.sha256(identity).hexdigest()[:8]}"
 
 
+def _save(fine_tuned: FineTuned, folder: Path) -> None:
+    """Writes the scores last, since they mark the work as finished."""
+    with replace_atomically(folder / "details.npz") as file:
+        np.savez_compressed(file, **{name: getattr(fine_tuned, name) for name in _DETAILS})
+    fine_tuned.scores.save(folder / "scores.npz")
+
+
 def load_fine_tuned(folder: Path) -> FineTuned | None:
-    """Returns what `FineTuned.save` wrote, or None if it has not finished."""
+    """Returns what `fine_tune` left in the folder, or None if it has not finished."""
     scores, details = folder / "scores.npz", folder / "details.npz"
     if not (scores.exists() and details.exists()):
         return None
@@ -88,7 +67,6 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
     """Trains NPC in `folder`, or resumes it, for the classifier in `workdir`."""
     with needs_extra("train", "Fine-tuning NPC"):
         from transts_jax.experiments import builders
-        from transts_jax.experiments.npc_rows import prior_of
         from transts_jax.experiments.train import exclusive, fit_method, prepare_data
         from transts_jax.training.loop import Loop
         from transts_jax.training.npc import NPC
@@ -122,7 +100,7 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
             checkpoint_minutes=config.record.checkpoint_minutes,
         )
         fine_tuned = _outcome(loop, run.state, data, scores)
-        hosts.on_first(fine_tuned.save, folder)
+        hosts.on_first(_save, fine_tuned, folder)
     return fine_tuned
 
 

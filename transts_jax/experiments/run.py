@@ -7,11 +7,12 @@ from ml_collections import ConfigDict
 from transts_jax import report
 from transts_jax.core.problems import needs_extra
 from transts_jax.core.progress import say
-from transts_jax.experiments.compare import check_options, compare_methods
-from transts_jax.experiments.npc import FineTuned, fine_tune, load_fine_tuned, npc_folder
-from transts_jax.experiments.npc_rows import check_npc, wants_npc, with_npc
+from transts_jax.correction.analyses import FineTuned
+from transts_jax.experiments.compare import check_comparison, compare_methods
+from transts_jax.experiments.npc import fine_tune, load_fine_tuned, npc_folder
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
 from transts_jax.experiments.workdir import Workdir, changes
+from transts_jax.report.table import write_suspects
 from transts_jax.scores import Scores
 from transts_jax.sweeps.sweeping import RunsByNoise
 from transts_jax.training import hosts
@@ -20,9 +21,8 @@ from transts_jax.training import hosts
 def train(config: ConfigDict, workdir: Path) -> Scores:
     """Returns the scores in `workdir`, training first if they are missing."""
     # A mistyped option should cost a second, not a training run.
-    check_options(config.calibrate)
+    check_comparison(config)
     check_sweep(config)
-    check_npc(config.npc)
     if scores := hosts.on_first(Workdir(workdir).finished_scores, config):
         say(f"Already trained: {Workdir(workdir).scores_file}")
         return scores
@@ -65,21 +65,16 @@ def calibrate(
     fine_tuned: FineTuned | None = None,
 ) -> list[report.Result]:
     """Compares the methods, prints the table, and writes it, the report and the calibrators."""
-    check_npc(config.npc)
-    corrects = wants_npc(scores, config)
-    comparison = compare_methods(scores, config.calibrate, title)
-    if corrects:
-        say("Fitting NPC's frozen forms")
-        comparison = with_npc(comparison, scores, config, fine_tuned)
+    comparison = compare_methods(scores, config, title, fine_tuned)
     results = list(comparison.results)
-    report.print_comparison(comparison)
+    report.print_comparison(comparison, rest_in=None if config.calibrate.methods else "results.csv")
     _remove_earlier_outputs(workdir)
     for result in results:
         if result.calibrator:
             result.calibrator.save(workdir / "calibrators" / f"{result.method}.json")
     report.write_csv(results, workdir / "results.csv")
     if comparison.corrections and comparison.corrections.suspects:
-        comparison.corrections.write_suspects(workdir / "suspects.csv")
+        write_suspects(comparison.corrections, workdir / "suspects.csv")
     sweep = None
     try:
         if wants_sweep(config):

@@ -1,14 +1,14 @@
-"""Comparisons of methods, as a terminal table, a CSV file, figures and an HTML page."""
+"""Shows a comparison of methods as a terminal table, a CSV file, figures and an HTML page."""
 
-from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
+from transts_jax.comparison.curves import curves
+from transts_jax.comparison.pipeline import compare
+from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.report.figures import (
     plot_coverage,
     plot_reliability,
     plot_sensitivity,
     plot_transition,
 )
-from transts_jax.report.holdout import compare
-from transts_jax.report.judge import curves
 from transts_jax.report.page import write_page
 from transts_jax.report.sweep import plot_sweep, print_sweep
 from transts_jax.report.table import write_csv

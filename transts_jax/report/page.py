@@ -10,12 +10,14 @@ import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.image import imsave
+from numpy.typing import NDArray
 
+from transts_jax.comparison.curves import ROUND_THRESHOLDS
+from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.core.files import PathLike, write_text
+from transts_jax.correction.analyses import NUM_SUSPECTS_SHOWN, Corrections
 from transts_jax.report import figures, table, verdict
-from transts_jax.report.accuracy_curves import ROUND_THRESHOLDS
-from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
-from transts_jax.report.corrections import CHANGE_HEADINGS
 from transts_jax.report.sweep import plot_sweep, setting_axes, sweep_table
 from transts_jax.sweeps import SweepResult
 
@@ -54,13 +56,12 @@ def _diagrams(results: Sequence[Result]) -> list[_Picture]:
 def _matrices(comparison: Comparison) -> list[_Picture]:
     """The matrix of the findings, then those of the methods that estimate their own."""
     truth, matrices = comparison.true_transition, {}
-    if comparison.findings:
-        estimated = "noise_rate_low" in comparison.findings.diagnostics
-        source = "As auto finds it" if estimated else "By what was given"
+    if comparison.findings and comparison.label_findings:
+        source = "As auto finds it" if comparison.label_findings.range else "By what was given"
         matrices[source] = comparison.findings.transition
     for result in comparison.results:
         fitted = result.calibrator
-        if fitted and "estimator" in fitted.diagnostics and fitted.transition is not None:
+        if fitted and fitted.estimator and fitted.transition is not None:
             shown = [truth, *matrices.values()]
             if not any(x is not None and np.allclose(x, fitted.transition) for x in shown):
                 matrices[f"As {result.method} estimates it"] = fitted.transition
@@ -105,21 +106,42 @@ def _threshold_rows(result: Result) -> list[list[str]]:
 
 
 def _findings(comparison: Comparison) -> dict[str, list[list[Any]]]:
-    found = comparison.findings.diagnostics if comparison.findings else {}
-    names = comparison.row_names
+    found, names = comparison.label_findings, comparison.row_names
+    if found is None:
+        return {"pairs": [], "suspects": []}
     return {
         "pairs": [
-            [x["true_class"], x["label"], f"{100 * x['rate']:.1f}"]
-            for x in found.get("confused_pairs", ())
-            if round(100 * x["rate"], 1) > 0
+            [x.true_class, x.label, f"{100 * x.rate:.1f}"]
+            for x in found.confused_pairs
+            if round(100 * x.rate, 1) > 0
         ],
         "suspects": [
             [
-                x["row"] if names is None else names[x["row"]],
-                *(x["label"], x["likely_class"], f"{min(100 * x['chance_wrong'], 99.9):.1f}"),
+                x.row if names is None else names[x.row],
+                *(x.label, x.likely_class, f"{min(100 * x.chance_wrong, 99.9):.1f}"),
             ]
-            for x in found.get("likely_wrong_labels", ())
+            for x in found.likely_wrong_labels
         ],
+    }
+
+
+def _data_uri(pixels: NDArray[np.uint8]) -> str:
+    png = io.BytesIO()
+    imsave(png, pixels if pixels.shape[2] == 3 else pixels[..., [0, 0, 0]], format="png")
+    return "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
+
+
+def _about_npc(found: Corrections | None) -> dict[str, Any] | None:
+    if found is None:
+        return None
+    sources = dict(enumerate(map(_data_uri, found.pictures)))
+    shown = found.suspects[:NUM_SUSPECTS_SHOWN]
+    return {
+        "method": found.method,
+        "headings": table.CHANGE_HEADINGS,
+        "rows": table.change_rows(found),
+        "words": verdict.about_corrections(found),
+        "gallery": [(suspect, sources.get(rank)) for rank, suspect in enumerate(shown)],
     }
 
 
@@ -152,7 +174,7 @@ def write_page(comparison: Comparison, path: PathLike, sweep: SweepResult | None
         other_diagrams=_diagrams(others),
         headings=table.HEADINGS,
         rows=[table.display_cells(result) for result in comparison.results],
-        change_headings=CHANGE_HEADINGS,
+        npc=_about_npc(comparison.corrections),
         notes=table.grouped_notes(comparison.results),
         sweep=sweep and sweep_table(sweep, results[UNCALIBRATED].metrics),
         sweep_pictures=_sweep_pictures(sweep),

@@ -1,4 +1,4 @@
-"""The table of results."""
+"""The tables of a comparison, as text and as CSV."""
 
 import csv
 import io
@@ -10,8 +10,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from transts_jax.comparison.results import Result
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.report.comparison import Result
+from transts_jax.correction.analyses import Corrections, Suspect
+from transts_jax.inputs.text_files import guard_formula
 
 
 class _Column(NamedTuple):
@@ -46,6 +48,7 @@ _OTHER_COLUMNS = {
     "wrong_label_nll": _Column("NLL of the wrong label", 1, 3),
 }
 HEADINGS = ("Method", *(column.heading for column in _COLUMNS.values()))
+CHANGE_HEADINGS = ("Rows", "Still wrong", "Fixed", "Broken", "Still right")
 
 
 def _column(name: str) -> _Column:
@@ -109,13 +112,6 @@ def print_cells(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
     Console(width=max(200, 24 * len(headings))).print(table)
 
 
-def print_table(results: Sequence[Result], title: str) -> None:
-    """Prints the table, then its notes, on standard output."""
-    print_cells(HEADINGS, map(display_cells, results), title)
-    for note, methods in grouped_notes(results).items():
-        print(f"{methods}: {note}")
-
-
 def write_csv(results: Sequence[Result], path: PathLike) -> None:
     """Writes a row for each method, with metrics as fractions."""
     names = dict.fromkeys(name for result in results for name in result.values)
@@ -125,4 +121,19 @@ def write_csv(results: Sequence[Result], path: PathLike) -> None:
     for result in results:
         values = {name: f"{x:.7g}" for name, x in result.values.items() if x is not None}
         writer.writerow({"method": result.method, **values, "notes": " ".join(result.notes)})
+    write_text(path, text.getvalue())
+
+
+def change_rows(corrections: Corrections) -> list[list[str]]:
+    """The cells under `CHANGE_HEADINGS`."""
+    return [[rows, *(f"{x:,}" for x in counts)] for rows, counts in corrections.changes.items()]
+
+
+def write_suspects(corrections: Corrections, path: PathLike) -> None:
+    """Writes all the training labels that NPC doubts, as CSV."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(Suspect._fields)
+    for suspect in corrections.suspects:
+        writer.writerow([*map(guard_formula, suspect[:3]), *(f"{x:.4f}" for x in suspect[3:])])
     write_text(path, text.getvalue())

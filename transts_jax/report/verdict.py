@@ -1,34 +1,38 @@
 """A comparison in plain words."""
 
-import textwrap
+from collections.abc import Callable
 
 from transts_jax.api import Calibrator
+from transts_jax.comparison.methods import parse_name
+from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
+from transts_jax.core.progress import print_words
+from transts_jax.correction.analyses import Corrections
 from transts_jax.report import table
-from transts_jax.report.comparison import UNCALIBRATED, Comparison, Result
-from transts_jax.report.corrections import CHANGE_HEADINGS
 
 _NOTABLE_GAP = 0.01
+_ALWAYS_SHOWN, _NUM_OTHERS_SHOWN = (UNCALIBRATED, "auto", "transts", "temperature"), 3
 
 
 def correction_caveat(noise: Calibrator) -> str:
     """Says that the metrics were corrected for the noise that a fit of `auto` holds."""
-    found = noise.diagnostics
-    source = f"by the estimator {found['estimator']}" if "estimator" in found else "as given"
-    if "noise_rate_low" in found:
+    found = noise.findings
+    assert found is not None
+    source = f"as the estimator {noise.estimator} finds" if noise.estimator else "as was given"
+    if found.range:
         source = (
-            f"{found['noise_rate_low']:.0%} to {found['noise_rate_high']:.0%} by auto's estimate, "
-            "which favours auto itself"
+            f"as auto estimates (range {found.range.noise_rate_low:.0%} to "
+            f"{found.range.noise_rate_high:.0%}), which favours auto itself"
         )
     return (
-        "The labels are taken as noisy, so these figures are noise-corrected estimates of those on "
-        f"clean labels. All use one matrix with {found['noise_rate']:.0%} noise ({source})."
+        "These figures are noise-corrected: they estimate what clean labels would show. They "
+        f"assume that {found.noise_rate:.0%} of the labels are wrong, {source}."
     )
 
 
 def caveats(comparison: Comparison) -> list[str]:
     """What a reader must know before trusting the figures."""
     noise = comparison.correction
-    return [correction_caveat(noise), *noise.diagnostics["warnings"]] if noise else []
+    return [correction_caveat(noise), *noise.warnings] if noise else []
 
 
 def _percent(result: Result, name: str) -> str:
@@ -44,7 +48,8 @@ def _about_confidence(before: Result) -> str:
     if abs(gap) > _NOTABLE_GAP:
         lean = "over-confident" if gap > 0 else "under-confident"
     return (
-        f"On the held-out rows the model claims {claimed:.1%} on average and is right in "
+        f"On the held-out rows the model's confidence is {claimed:.1%} on average, and its "
+        f"accuracy is "
         f"{accuracy:.1%}, so it is {lean}. Its calibration error (ECE) is "
         f"{_percent(before, 'ece')}."
     )
@@ -53,19 +58,22 @@ def _about_confidence(before: Result) -> str:
 def _advice(comparison: Comparison) -> str:
     chosen, scored = comparison.recommended, comparison.by_method
     plain = scored.get("temperature")
-    method, through_noise, _ = chosen.method.partition("+noise")
-    estimated = comparison.findings and "noise_rate_low" in comparison.findings.diagnostics
-    flags = "--transition auto" if estimated else "the same --noise-rate or --transition"
-    how = f", through the noise (for transts fit, {flags})" if through_noise else ""
-    advice = f"Use {method}{how}. It brings the ECE to {_percent(chosen, 'ece')}."
+    method, estimator = parse_name(chosen.method)
+    flags, found = f"--transition {estimator}", comparison.label_findings
+    if estimator == "auto" and not (found and found.range):
+        flags = "the same --noise-rate or --transition"
+    how = f", fitted through the noise (for transts fit, {flags})" if estimator else ""
+    advice = (
+        f"Use {method}{how}. It brings the calibration error (ECE) to {_percent(chosen, 'ece')}."
+    )
     if chosen.method == UNCALIBRATED:
         advice = "Keep the scores as they are: no method here improves clearly on them."
     elif chosen.corrects_classes:
         advice = (
-            f"Use {method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with an ECE "
+            f"Use {chosen.method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with an ECE "
             f"of {_percent(chosen, 'ece')}."
         )
-        if not method.endswith("+auto"):
+        if not estimator:
             advice += " Its confidence is not calibrated."
     elif any(x.usable and x.metrics["ece"] < chosen.metrics["ece"] for x in scored.values()):
         advice += " The methods with a lower ECE are within chance of it, or worse in other ways."
@@ -77,29 +85,62 @@ def _advice(comparison: Comparison) -> str:
 def verdict(comparison: Comparison) -> dict[str, str]:
     """Returns the answers to the reader's first questions."""
     answers = {}
-    if comparison.clean_labels or comparison.findings:
-        found = comparison.findings and comparison.findings.diagnostics["summary"]
-        answers["How noisy are the labels?"] = found or "The labels were declared clean."
+    if found := comparison.label_findings:
+        answers["How noisy are the labels?"] = found.summary
+    elif comparison.clean_labels:
+        answers["How noisy are the labels?"] = "The labels were declared clean."
     return answers | {
         "How far off is the confidence?": _about_confidence(comparison.by_method[UNCALIBRATED]),
         "What should be used?": _advice(comparison),
     }
 
 
-def print_words(text: str) -> None:
-    """Prints a paragraph on standard output."""
-    print(textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False))
+def about_corrections(found: Corrections) -> str:
+    """What NPC shows of the noise and of the training labels."""
+    sentences = [
+        f"The noise matrix {how} has a mean squared error of {error:.2g}."
+        for how, error in found.transition_errors.items()
+    ]
+    if found.suspects:
+        share = found.share_truly_wrong
+        truth = "" if share is None else f", of which {share:.1%} are in fact wrong"
+        sentences.append(f"It doubts {len(found.suspects):,} training labels{truth}.")
+    return " ".join(sentences)
 
 
-def print_comparison(comparison: Comparison) -> None:
-    """Prints the caveats, the table and the verdict on standard output."""
-    for caveat in caveats(comparison):
-        print_words(caveat)
-    table.print_table(comparison.results, comparison.title)
+def _main_results(comparison: Comparison) -> list[Result]:
+    """The methods that most readers look for, NPC's, any that failed, and the best of the rest."""
+    names = {*_ALWAYS_SHOWN, comparison.recommended.method}
+    names |= {x.method for x in comparison.results if x.corrects_classes or not x.metrics}
+    others = [x for x in comparison.results if x.usable and x.method not in names]
+    names |= {x.method for x in sorted(others, key=lambda x: x.metrics["ece"])[:_NUM_OTHERS_SHOWN]}
+    return [result for result in comparison.results if result.method in names]
+
+
+def print_comparison(
+    comparison: Comparison, *, rest_in: str | None = None, spell: Callable[[str], str] = str
+) -> None:
+    """Prints the verdict, the table, and then each warning once, on standard output.
+
+    Args:
+        comparison: What to print.
+        rest_in: A file that holds every row. The table then shows only the main ones.
+        spell: Words a warning for its reader.
+    """
+    for answer in reversed(verdict(comparison).values()):
+        print_words(answer)
+        print()
+    shown = _main_results(comparison) if rest_in else comparison.results
+    table.print_cells(table.HEADINGS, map(table.display_cells, shown), comparison.title)
+    if hidden := len(comparison.results) - len(shown):
+        print(f"{hidden} more methods are in {rest_in} and in the report.")
+    general = [spell(caveat) for caveat in caveats(comparison)]
+    grouped = {spell(note): methods for note, methods in table.grouped_notes(shown).items()}
+    for note in general + [f"{who}: {x}" for x, who in grouped.items() if x not in general]:
+        print()
+        print_words(note)
     if found := comparison.corrections:
         print()
-        table.print_cells(CHANGE_HEADINGS, found.change_rows(), f"What {found.method} changed")
-        print_words(" ".join(found.findings()))
-    for answer in verdict(comparison).values():
-        print()
-        print_words(answer)
+        title = f"What {found.method} changed"
+        table.print_cells(table.CHANGE_HEADINGS, table.change_rows(found), title)
+        print_words(about_corrections(found))

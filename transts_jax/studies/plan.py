@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
+from transts_jax.comparison.npc import NPC_ROWS
 from transts_jax.core.names import NameTable, check_choice
 from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import default_config
 from transts_jax.experiments.config_files import set_field
-from transts_jax.experiments.npc_rows import NPC_ROWS
 from transts_jax.experiments.workdir import OWN_DATA, changes, digest, estimator_config
 from transts_jax.report import UNCALIBRATED
 from transts_jax.studies.outcomes import MEASURES

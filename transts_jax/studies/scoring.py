@@ -1,6 +1,5 @@
 """Fitting and scoring the calibrators that a study asks of one run."""
 
-import copy
 import dataclasses
 import functools
 import json
@@ -11,17 +10,17 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from transts_jax.api.noisy_evaluation import noise_of_test_labels
-from transts_jax.api.options import split_options
 from transts_jax.calibrators import METHODS
+from transts_jax.comparison import UNCALIBRATED, Result
+from transts_jax.comparison.evaluator import Evaluator
+from transts_jax.comparison.methods import Fitter, Settings, check_name, declared_by, parse_name
+from transts_jax.comparison.npc import is_npc, npc_result
+from transts_jax.comparison.pipeline import result_of
 from transts_jax.experiments import run
-from transts_jax.experiments.compare import check_options
+from transts_jax.experiments.compare import check_comparison, npc_settings_of, settings_of
 from transts_jax.experiments.config_files import flatten
-from transts_jax.experiments.npc_rows import NPC_ROWS, check_npc, npc_result
-from transts_jax.experiments.rows import Row, choose_rows, method_row
 from transts_jax.experiments.workdir import default_fields
-from transts_jax.report import UNCALIBRATED, Result
-from transts_jax.report.judge import Entry, Judge
+from transts_jax.options import share_options
 from transts_jax.scores import Scores
 from transts_jax.studies.outcomes import Outcome, measures_of
 
@@ -44,45 +43,37 @@ class Request:
 
     @property
     def corrects_classes(self) -> bool:
-        return self.calibrator in NPC_ROWS
+        return is_npc(self.calibrator)
 
     @functools.cached_property
     def key(self) -> str:
         """What its outcome is stored under: its name, and its options that are not the default."""
         options: dict[str, Any] = {"val_rows": self.val_rows} if self.val_rows else {}
+        name = parse_name(self.calibrator)
+        options |= declared_by(self.calibrator, self.config.calibrate.options)
         options |= self.options or {}
         if self.calibrator != UNCALIBRATED:
             section = "npc" if self.corrects_classes else "calibrate"
             fields = flatten(self.config[section].to_dict(), f"{section}.")
-            options |= {name: x for name, x in fields.items() if x != _defaults().get(name, x)}
-        return " ".join(
-            [self.calibrator, *(f"{x}={json.dumps(options[x])}" for x in sorted(options))]
-        )
+            options |= {field: x for field, x in fields.items() if x != _defaults().get(field, x)}
+        return " ".join([str(name), *(f"{x}={json.dumps(options[x])}" for x in sorted(options))])
 
     def check(self) -> None:
         """Raises on a mistake that shows without training."""
         if self.val_rows is not None and (self.corrects_classes or not self.val_rows > 0):
             raise ValueError("val_rows must be positive, and does not apply to NPC.")
-        check_npc(self.config.npc)
-        check_options(self.config.calibrate)
+        check_comparison(self.config)
         if self.options:
-            method = self.calibrator.partition("+")[0]
-            split_options(self.options, 2, f"The method {method!r}", METHODS[method].fit)
+            method = parse_name(self.calibrator).method
+            share_options(self.options, f"The method {method!r}", METHODS[method].options)
         if not self.corrects_classes and self.calibrator != UNCALIBRATED:
-            self.row()
+            check_name(self.calibrator, in_a_run=True)
 
-    def row(self) -> Row:
-        """How it is fitted. `METHOD+ESTIMATOR` goes through that estimator's matrix."""
-        options = copy.deepcopy(self.config.calibrate)
-        method, _, estimator = self.calibrator.partition("+")
-        options.methods, options.transition = (method,), estimator or None
-        row = choose_rows(options)[method]
-        if method in list(METHODS):
-            source = estimator or METHODS[method].default_estimator
-            return method_row(method, source, **(self.options or {}))
-        if estimator:
-            raise ValueError(f"{method} cannot be fitted through a matrix, so drop +{estimator}.")
-        return row
+    @property
+    def settings(self) -> Settings:
+        """How the calibrator is fitted."""
+        shared = settings_of(self.config.calibrate)
+        return dataclasses.replace(shared, options={**shared.options, **(self.options or {})})
 
 
 @functools.cache
@@ -96,14 +87,14 @@ def score(
     requests: Sequence[Request], scores: Scores, workdir: Path
 ) -> Iterator[tuple[str, Outcome]]:
     """Yields each request's key and outcome. A calibrator that fails gives one with no values."""
-    judge = Judge({"logits": scores.test_logits}, scores.test_labels, noise_of_test_labels(scores))
+    evaluator = Evaluator.of_run(scores)
     # NPC trains, so it comes last: if it fails, the others are already stored.
     for request in sorted(requests, key=lambda request: request.corrects_classes):
         if (request.val_rows or 0) > (count := len(scores.val_labels)):
             yield request.key, Outcome({}, [f"Failed: the run has {count:,} validation rows."])
             continue
         shortened = _first_rows(scores, request.val_rows)
-        yield request.key, _outcome(_result(request, shortened, judge, workdir), shortened)
+        yield request.key, _outcome(_result(request, shortened, evaluator, workdir), shortened)
 
 
 @functools.lru_cache(maxsize=1)
@@ -115,17 +106,14 @@ def _first_rows(scores: Scores, count: int | None) -> Scores:
     return dataclasses.replace(scores, **{name: x[:count] for name, x in by_row.items()})
 
 
-def _result(request: Request, scores: Scores, judge: Judge, workdir: Path) -> Result:
+def _result(request: Request, scores: Scores, evaluator: Evaluator, workdir: Path) -> Result:
     name, config = request.calibrator, request.config
-    if name == UNCALIBRATED:
-        return judge.bare(name)
     if request.corrects_classes:
-        return npc_result(name, scores, config, lambda: run.train_npc(config, workdir, scores))
-    if scores.val_in_training:
+        fine_tune = functools.partial(run.train_npc, config, workdir, scores)
+        return npc_result(name, scores, npc_settings_of(config), evaluator.noise, fine_tune)
+    if scores.val_in_training and name != UNCALIBRATED:
         return Result(name, notes=(_NO_HOLD_OUT,))
-    row = request.row()
-    fit = functools.partial(row.fit, scores, config.calibrate)
-    return judge.attempt(name, Entry(fit, row.note, row.doubtful_by_design))
+    return result_of(name, Fitter.of_run(scores, request.settings), evaluator)
 
 
 def _outcome(result: Result, scores: Scores) -> Outcome:

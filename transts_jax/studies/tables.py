@@ -14,9 +14,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from transts_jax.comparison.curves import Diagram
 from transts_jax.inputs.text_files import guard_formula
 from transts_jax.report import plot_reliability, plot_transition
-from transts_jax.report.accuracy_curves import Diagram
 from transts_jax.report.table import format_value, heading, scale
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.plan import Cell

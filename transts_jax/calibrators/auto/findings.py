@@ -173,7 +173,7 @@ def _given_votes(probs: Any, votes: labelling.Votes, transition: Any, odds: Any)
 def true_class_blocks(
     params: Params, probs: Floats, crowd: Crowd
 ) -> Iterator[tuple[slice, Floats]]:
-    """Yields the place of each block of rows, and the chance of each true class given its labels."""
+    """Yields the place of each block of rows, and each true class's chance given its labels."""
     odds = params.get("annotator_odds")
     if odds is not None and len(odds) != crowd.num_annotators:
         odds = None

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transts_jax.api import Calibrator
+from transts_jax.calibrators.auto.findings import Findings
+from transts_jax.comparison.curves import Curves
+from transts_jax.correction.analyses import Corrections
 from transts_jax.inputs.checks import Floats
-from transts_jax.report.accuracy_curves import Curves
-from transts_jax.report.corrections import Corrections
 
 UNCALIBRATED = "uncalibrated"
 
@@ -45,7 +46,7 @@ class Comparison:
         results: One for each method, and one for the uncalibrated scores.
         correction: Holds the matrix by which every metric was corrected, or is None if the test
             labels were taken as clean.
-        findings: A fit of `auto`, whose diagnostics describe the given labels.
+        findings: A fit of `auto`, whose own `findings` describe the given labels.
         clean_labels: Whether all the labels were declared clean.
         sensitivity: The ECE of TransTS at each percentile.
         true_transition: Known in simulations only.
@@ -66,6 +67,11 @@ class Comparison:
     true_transition: Floats | None = None
     row_names: Any = None
     corrections: Corrections | None = None
+
+    @property
+    def label_findings(self) -> Findings | None:
+        """What was found about the given labels, if anything was."""
+        return self.findings.findings if self.findings else None
 
     @property
     def by_method(self) -> dict[str, Result]:

@@ -1,21 +1,24 @@
-"""From the shared flags to arrays and keywords."""
+"""What the commands share: reading a table by its flags, and where and how they write."""
 
 import argparse
 import csv
 import dataclasses
+import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from transts_jax.api import Calibrator
+from transts_jax.api.calibrator import to_plain
+from transts_jax.core.problems import for_command
+from transts_jax.core.progress import say
 from transts_jax.inputs.checks import check_transition
 from transts_jax.noise.matrix_file import load_named_matrix
 from transts_jax.tables import LabelledScores, Layout, read_labelled_table
 from transts_jax.tables.names import NameIndex, as_integer, listed
 from transts_jax.transition import ESTIMATORS
-
-__all__ = ["LabelledScores", "layout_of", "noise_options", "read_labelled"]
 
 
 def layout_of(arguments: argparse.Namespace) -> Layout:
@@ -35,11 +38,14 @@ def layout_of(arguments: argparse.Namespace) -> Layout:
 def read_labelled(
     arguments: argparse.Namespace, calibrator: Calibrator | None = None
 ) -> LabelledScores:
-    """Reads the table. With a calibrator, the columns come back in the order of its classes."""
+    """Reads the table and says its notes. With a calibrator, columns follow its classes."""
     kind = arguments.kind or (calibrator and calibrator.kind)
     if not kind:
         raise ValueError("Say what the scores are, with --kind logits or --kind probs.")
-    return read_labelled_table(arguments.file, kind, layout_of(arguments), calibrator)
+    table = read_labelled_table(arguments.file, kind, layout_of(arguments), calibrator)
+    for note in table.notes:
+        say(note)
+    return table
 
 
 def noise_options(arguments: argparse.Namespace, table: LabelledScores) -> dict[str, Any]:
@@ -48,7 +54,7 @@ def noise_options(arguments: argparse.Namespace, table: LabelledScores) -> dict[
         return {"noise_rate": arguments.noise_rate}
     if (source := arguments.transition) is None:
         return {}
-    if source in list(ESTIMATORS):
+    if source in ESTIMATORS:
         return {"transition": source}
     if not Path(source).expanduser().exists():
         raise ValueError(
@@ -70,3 +76,31 @@ def _order_of_classes(names: list[str], table: LabelledScores, source: str) -> l
     if table.class_names is None or list(map(as_integer, names)) == positions:
         return positions
     raise ValueError(f"{source} has the classes {listed(names)}, not {listed(classes)}.")
+
+
+def print_json(value: Any) -> None:
+    """Prints strict JSON: arrays become lists, and NaN and infinity become null."""
+    print(json.dumps(to_plain(value), indent=2, allow_nan=False))
+
+
+def say_warnings(warnings: Iterable[str]) -> list[str]:
+    """Prints each warning once on standard error, naming flags, and returns them as printed."""
+    worded = list(dict.fromkeys(map(for_command, warnings)))
+    for warning in worded:
+        say(f"warning: {warning}")
+    return worded
+
+
+def check_output(output: Path, inputs: Iterable[Path | str | None]) -> None:
+    """Raises if `output` is a folder or one of the inputs. Inputs that are no file are skipped."""
+    if output.is_dir():
+        raise ValueError(f"{output} is a folder. Give --out the name of a file.")
+    if blocking := [folder for folder in output.parents if folder.is_file()]:
+        raise ValueError(f"--out cannot lie within {blocking[0]}, which is a file.")
+    if not output.exists():
+        return
+    if not output.is_file():
+        raise ValueError(f"{output} is not an ordinary file. Give --out the name of one.")
+    for source in inputs:
+        if source is not None and Path(source).is_file() and output.samefile(source):
+            raise ValueError(f"{output} is also an input, and would be lost. Choose another --out.")

@@ -1,11 +1,14 @@
 """Accuracy by confidence, with bands: in bins, and above each threshold."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from transts_jax import api
+from transts_jax.api.noisy_evaluation import inverse, matrices_of
+from transts_jax.api.predictions import check_top_batch
 from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
 
 ROUND_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -58,7 +61,7 @@ def _banded(
     return means[0].clip(0, 1), low.clip(0, 1), high.clip(0, 1)
 
 
-def curves_of(confidence: NDArray, corrects: Sequence[Values], weights: Values) -> Curves:
+def _curves_of(confidence: NDArray, corrects: Sequence[Values], weights: Values) -> Curves:
     """`corrects` estimates whether each row is right: by the matrix, then across its range."""
     confidence = confidence.astype(np.float32)
     bins = equal_width_bins_on_host(confidence, NUM_BINS)
@@ -80,3 +83,22 @@ def curves_of(confidence: NDArray, corrects: Sequence[Values], weights: Values) 
             Coverage(thresholds.astype(float), above(shares), *_banded(above, corrects, shares)),
             float(np.sum(shares * confidence)),
         )
+
+
+def curves(
+    classes: ArrayLike,
+    confidence: ArrayLike,
+    labels: ArrayLike,
+    *,
+    transition: ArrayLike | api.Calibrator | None = None,
+    weights: ArrayLike | None = None,
+    class_names: Any = None,
+) -> Curves:
+    """Returns what `plot_reliability` and `plot_coverage` draw. Arguments are `evaluate_top`'s."""
+    batch = check_top_batch(classes, confidence, labels, weights, class_names)
+    corrects = [np.asarray(batch.predictions.correct, float)]
+    if transition is not None:
+        inverses = map(inverse, matrices_of(transition, None))
+        corrects = [x[batch.labels, batch.classes].astype(float) for x in inverses]
+    counts = np.ones(len(batch.labels)) if batch.weights is None else batch.weights.astype(float)
+    return _curves_of(np.asarray(batch.predictions.confidence), corrects, counts)

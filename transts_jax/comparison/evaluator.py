@@ -4,42 +4,24 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import Any
 
 from transts_jax import api
-from transts_jax.api.noisy_evaluation import corrected, doubts_about, inverse, matrices_of
+from transts_jax.api.noisy_evaluation import (
+    corrected,
+    doubts_about,
+    matrices_of,
+    noise_of_test_labels,
+)
 from transts_jax.api.predictions import check_top_batch
+from transts_jax.comparison.curves import Curves, curves
+from transts_jax.comparison.results import Result
 from transts_jax.core.problems import quietly
-from transts_jax.core.progress import progress_bar
 from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.inputs.conversion import TO_PROBS, Kind
-from transts_jax.report.accuracy_curves import Curves, curves_of
-from transts_jax.report.comparison import UNCALIBRATED, Result
-from transts_jax.sweeps import default_percentiles
+from transts_jax.scores import Scores
 
 _NUM_RESAMPLES = 200
-
-
-def curves(
-    classes: ArrayLike,
-    confidence: ArrayLike,
-    labels: ArrayLike,
-    *,
-    transition: ArrayLike | api.Calibrator | None = None,
-    weights: ArrayLike | None = None,
-    class_names: Any = None,
-) -> Curves:
-    """Returns what `plot_reliability` and `plot_coverage` draw. Arguments are `evaluate_top`'s."""
-    batch = check_top_batch(classes, confidence, labels, weights, class_names)
-    corrects = [np.asarray(batch.predictions.correct, float)]
-    if transition is not None:
-        inverses = map(inverse, matrices_of(transition, None))
-        corrects = [x[batch.labels, batch.classes].astype(float) for x in inverses]
-    counts = np.ones(len(batch.labels)) if batch.weights is None else batch.weights.astype(float)
-    return curves_of(np.asarray(batch.predictions.confidence), corrects, counts)
 
 
 def embeddings_for(calibrator: api.Calibrator, embeddings: Floats | None) -> dict[str, Any]:
@@ -47,21 +29,8 @@ def embeddings_for(calibrator: api.Calibrator, embeddings: Floats | None) -> dic
     return {} if calibrator.embedding_size is None else {"embeddings": embeddings}
 
 
-class Entry(NamedTuple):
-    """A method to score.
-
-    Attributes:
-        note: Why it is shown for reference only, if it is.
-        doubtful_by_design: Whether the note stands in for the fit's warnings.
-    """
-
-    fit: Callable[[], api.Calibrator]
-    note: str | None = None
-    doubtful_by_design: bool = False
-
-
 @dataclasses.dataclass(frozen=True)
-class Judge:
+class Evaluator:
     """Test rows: their scores by kind, their labels, and a calibrator that holds their noise."""
 
     scores: Mapping[Kind, Any]
@@ -69,6 +38,12 @@ class Judge:
     noise: api.Calibrator | None = None
     weights: Floats | None = None
     embeddings: Floats | None = None
+
+    @classmethod
+    def of_run(cls, scores: Scores) -> "Evaluator":
+        """Scores methods on a run's test rows."""
+        noise, embeddings = noise_of_test_labels(scores), scores.test_embeddings
+        return cls({"logits": scores.test_logits}, scores.test_labels, noise, embeddings=embeddings)
 
     @functools.cached_property
     def uncalibrated(self) -> Floats:
@@ -94,38 +69,34 @@ class Judge:
         batch = check_top_batch(*self._top(calibrator), self.labels, self.weights, None)
         return doubts_about(corrected(batch, matrices_of(self.noise, None)[0]))
 
-    def results(self, entries: Mapping[str, Entry]) -> list[Result]:
-        """Scores the uncalibrated predictions, then fits and scores each entry."""
-        results = [self.bare(UNCALIBRATED)]
-        with progress_bar("Calibrating", len(entries)) as advance:
-            for name, entry in entries.items():
-                results.append(self.attempt(name, entry))
-                advance(name)
-        return results
-
     def bare(self, name: str) -> Result:
         """Scores the predictions as they are."""
         return Result(name, *self._scored(None), notes=tuple(self.doubts(None)))
 
-    def attempt(self, name: str, entry: Entry) -> Result:
-        """Fits and scores one entry. A failure becomes a note."""
+    def attempt(
+        self,
+        name: str,
+        fit: Callable[[], api.Calibrator],
+        caveat: str | None = None,
+        *,
+        show_warnings: bool = True,
+    ) -> Result:
+        """Fits and scores one method. A failure becomes a note.
+
+        A method with a `caveat` is shown for reference, and is never recommended.
+        """
         try:
-            return self._result(name, entry)
+            with quietly():
+                calibrator = fit()
+            warnings = calibrator.warnings if show_warnings else []
+            notes = (*filter(None, [caveat]), *warnings, *self.doubts(calibrator))
+            return Result(name, *self._scored(calibrator), calibrator, notes, caveat is None)
         # Whatever goes wrong in one method, the others' results are still worth having.
         except Exception as error:
             if os.environ.get("TRANSTS_TRACEBACK"):
                 raise
             reason = str(error).partition("\n")[0] or type(error).__name__
             return Result(name, notes=(f"Failed: {reason}",))
-
-    def sensitivity(self, transts: Callable[[float], api.Calibrator]) -> dict[float, float]:
-        """The ECE of what `transts` fits at each percentile that suits the number of classes."""
-        percentiles, errors = default_percentiles(self.uncalibrated.shape[1]), {}
-        with quietly(), progress_bar("Varying τ", len(percentiles)) as advance:
-            for percentile in percentiles:
-                errors[percentile] = self.metrics(transts(percentile), metrics=["ece"])["ece"]
-                advance(f"{percentile:g}")
-        return errors
 
     def _keywords(self, calibrator: api.Calibrator) -> dict[str, Any]:
         scores = {str(kind): scores for kind, scores in self.scores.items()}
@@ -144,10 +115,3 @@ class Judge:
                 *arguments, metrics=["accuracy", "ece"], num_resamples=_NUM_RESAMPLES, **options
             )
         return self.metrics(calibrator) | ranges, curves(*arguments, **options)
-
-    def _result(self, name: str, entry: Entry) -> Result:
-        with quietly():
-            calibrator = entry.fit()
-        doubts = [] if entry.doubtful_by_design else calibrator.diagnostics["warnings"]
-        notes = (*filter(None, [entry.note]), *doubts, *self.doubts(calibrator))
-        return Result(name, *self._scored(calibrator), calibrator, notes, entry.note is None)

@@ -1,28 +1,24 @@
-"""What `transts evaluate` does."""
+"""`transts evaluate`, which measures how well a table is calibrated."""
 
 import argparse
 from typing import Any
 
 from transts_jax import api
-from transts_jax.cli.inputs import noise_options, read_labelled
-from transts_jax.cli.output import print_json, with_flags
-from transts_jax.core.progress import say
-from transts_jax.core.runtime import use_persistent_cache
+from transts_jax.cli.common import noise_options, print_json, read_labelled, say_warnings
+from transts_jax.comparison.labelled import Labelled, check_labelled
+from transts_jax.core.problems import for_command
+from transts_jax.core.progress import print_words
 from transts_jax.report import table as cells
-from transts_jax.report.labels import Labelled, check_labelled
-from transts_jax.report.verdict import correction_caveat, print_words
+from transts_jax.report.verdict import correction_caveat
 
 _WITH_RANGES = ("accuracy", "ece", "adaptive_ece", "nll", "brier")
 _NUM_RESAMPLES = 400
 
 
-def evaluate(arguments: argparse.Namespace) -> None:
+def run_evaluate(arguments: argparse.Namespace) -> None:
     """Prints the metrics of the table's scores, or of what a calibrator makes of them."""
-    use_persistent_cache()
     calibrator = arguments.calibrator and api.load(arguments.calibrator)
     table = read_labelled(arguments, calibrator)
-    for note in table.notes:
-        say(note)
     rows = check_labelled(
         table.kind,
         table.scores,
@@ -33,7 +29,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
     )
     if table.embeddings is not None:
         rows = rows._replace(embeddings=table.embeddings[rows.places])
-    on_given_labels = rows.judge(None).metrics(calibrator)
+    on_given_labels = rows.evaluator(None).metrics(calibrator)
     if arguments.clean_labels and arguments.json:
         return print_json(on_given_labels)
 
@@ -41,15 +37,14 @@ def evaluate(arguments: argparse.Namespace) -> None:
     if not arguments.clean_labels:
         best = _corrected(rows, calibrator)
         noise = best.noise_of_labels(best.fit("auto", **noise_options(arguments, table)))
-        noise.diagnostics["warnings"] += rows.judge(noise).doubts(calibrator)
-        for doubt in noise.diagnostics["warnings"]:
-            say(f"warning: {with_flags(doubt)}")
-    judge = rows.judge(noise)
+        doubts = noise.warnings + rows.evaluator(noise).doubts(calibrator)
+        noise = noise.with_diagnostics(warnings=say_warnings(doubts))
+    evaluator = rows.evaluator(noise)
 
     def with_ranges(applied: api.Calibrator | None) -> dict[str, float]:
-        values = judge.metrics(applied)
+        values = evaluator.metrics(applied)
         names = [name for name in _WITH_RANGES if name in values]
-        return values | judge.metrics(applied, metrics=names, num_resamples=_NUM_RESAMPLES)
+        return values | evaluator.metrics(applied, metrics=names, num_resamples=_NUM_RESAMPLES)
 
     metrics = with_ranges(calibrator)
     if noise and arguments.json:
@@ -58,6 +53,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
     columns = {"Calibrated" if calibrator else "Value": metrics}
     if calibrator:
         columns["Uncalibrated"] = with_ranges(None)
+    print_words(_verdict(columns))
     if noise:
         print_words(correction_caveat(noise))
         columns["Uncorrected (misleading)"] = on_given_labels
@@ -65,8 +61,19 @@ def evaluate(arguments: argparse.Namespace) -> None:
         [cells.heading(name), *(cells.format_with_range(name, x) for x in columns.values())]
         for name in on_given_labels
     ]
-    title = f"{len(judge.labels):,} rows, with 90% ranges"
+    title = f"{len(evaluator.labels):,} rows, with 90% ranges"
+    print()
     cells.print_cells(["Metric", *columns], lines, title)
+
+
+def _verdict(columns: dict[str, dict[str, float]]) -> str:
+    metrics, *before = columns.values()
+    without = f" Without the calibrator it is {before[0]['ece']:.1%}." if before else ""
+    return (
+        f"The predictions are right in {metrics['accuracy']:.1%} of the rows. Their calibration "
+        f"error (ECE), the mean gap between confidence and accuracy, is {metrics['ece']:.1%}."
+        + without
+    )
 
 
 def _corrected(rows: Labelled, calibrator: api.Calibrator | None) -> Labelled:
@@ -79,12 +86,17 @@ def _corrected(rows: Labelled, calibrator: api.Calibrator | None) -> Labelled:
 
 def about_correction(noise: api.Calibrator | None) -> dict[str, Any]:
     """The JSON fields that say whether the metrics were corrected, and by how much noise."""
-    if noise is None:
+    if noise is None or noise.findings is None:
         return {"noise_corrected": False}
-    found = noise.diagnostics
+    ends = noise.findings.range
     return {
         "noise_corrected": True,
-        **{x: found[x] for x in ("noise_rate", "noise_rate_low", "noise_rate_high") if x in found},
+        "noise_rate": noise.findings.noise_rate,
+        **(
+            {"noise_rate_low": ends.noise_rate_low, "noise_rate_high": ends.noise_rate_high}
+            if ends
+            else {}
+        ),
         "note": correction_caveat(noise),
-        "warnings": [with_flags(doubt) for doubt in found["warnings"]],
+        "warnings": [for_command(doubt) for doubt in noise.warnings],
     }

@@ -1,28 +1,24 @@
-"""What `transts compare` and `transts report` do."""
+"""`transts compare`, `report` and `demo`, which rank methods."""
 
 import argparse
 import dataclasses
 from typing import Any
 
 from transts_jax import report
-from transts_jax.cli.evaluating import about_correction
-from transts_jax.cli.inputs import noise_options, read_labelled
-from transts_jax.cli.output import check_output, print_json, with_flags
+from transts_jax.cli.common import check_output, noise_options, print_json, read_labelled
+from transts_jax.cli.evaluate import about_correction
+from transts_jax.core.problems import for_command
 from transts_jax.core.progress import say
-from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.report.verdict import verdict
 
 
-def compare(arguments: argparse.Namespace) -> None:
+def run_compare(arguments: argparse.Namespace) -> None:
     """Prints the ranking, and writes the page if there is an `--out`."""
     if arguments.out:
         check_output(arguments.out, [arguments.file, arguments.transition, *arguments.label])
         if arguments.out.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"The report is a web page, so {arguments.out} should end in .html.")
-    use_persistent_cache()
     table = read_labelled(arguments)
-    for note in table.notes:
-        say(note)
     scores: dict[str, Any] = {table.kind: table.scores}
     comparison = report.compare(
         labels=table.labels,
@@ -37,11 +33,12 @@ def compare(arguments: argparse.Namespace) -> None:
         sensitivity=bool(arguments.out),
         title=arguments.file.name,
         row_names=table.row_names,
+        options=dict(arguments.option),
         **scores,
         **noise_options(arguments, table),
     )
     results = [
-        dataclasses.replace(x, notes=tuple(map(with_flags, x.notes))) for x in comparison.results
+        dataclasses.replace(x, notes=tuple(map(for_command, x.notes))) for x in comparison.results
     ]
     if len(comparison.by_method) == 1:
         failed = next(result for result in results if not result.metrics)
@@ -52,7 +49,7 @@ def compare(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print_json(_as_json(comparison, arguments.rank_by))
     else:
-        report.print_comparison(comparison)
+        report.print_comparison(comparison, spell=for_command)
     if arguments.out:
         say(f"Wrote {arguments.out}.")
 
@@ -67,3 +64,10 @@ def _as_json(comparison: report.Comparison, rank_by: str) -> dict[str, Any]:
         "rank_by": rank_by,
         "results": [{"method": x.method, **x.values, "notes": x.notes} for x in comparison.results],
     }
+
+
+def run_demo(arguments: argparse.Namespace) -> None:
+    """Calibrates the built-in example."""
+    from transts_jax.experiments import example
+
+    example.run_demo(arguments.workdir)

@@ -1,4 +1,4 @@
-"""One label for each row to score on, and the noise of those labels."""
+"""The labelled rows that a comparison fits on or scores on, and the noise of their labels."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transts_jax import api
-from transts_jax.api.auto_fitting import check_evidence
+from transts_jax.calibrators import METHODS
+from transts_jax.comparison.evaluator import Evaluator
 from transts_jax.core.problems import quietly
 from transts_jax.inputs.checks import Floats, Ints, as_score_table
 from transts_jax.inputs.conversion import Kind
-from transts_jax.inputs.votes import Crowd
-from transts_jax.report.judge import Judge
+from transts_jax.inputs.votes import check_rows
 
 
 class Labelled(NamedTuple):
@@ -38,28 +38,29 @@ class Labelled(NamedTuple):
         fields = self._asdict().items()
         return self._replace(**{name: x[rows] for name, x in fields if isinstance(x, np.ndarray)})
 
-    def fit(self, method: str, **options: Any) -> api.Calibrator:
-        """Fits a method, without warning. All but `auto` get the majority's labels."""
-        if method == "auto":
-            rows = self
-            options |= {"labels": self.votes, "verified_labels": self.verified}
-        else:
-            rows = self.with_votes()
-            options["labels"] = rows.labels
-        options[self.kind] = rows.scores
+    def fit(self, method: str, **arguments: Any) -> api.Calibrator:
+        """Fits a method, without warning, on as much of the evidence as it can use."""
+        evidence = METHODS[method].evidence
+        rows = self if "verified_labels" in evidence else self.with_votes()
+        arrays = {
+            self.kind: rows.scores,
+            "labels": rows.votes if "votes" in evidence else rows.labels,
+            "verified_labels": rows.verified if "verified_labels" in evidence else None,
+            "weights": rows.weights,
+        }
         with quietly():
-            return api.fit(
-                method=method, weights=rows.weights, class_names=self.class_names, **options
-            )
+            return api.fit(method=method, class_names=self.class_names, **(arrays | arguments))
 
     def with_votes(self) -> "Labelled":
         """The rows that have a label other than a verified one."""
         return self if self.labels.min() >= 0 else self.take(self.labels >= 0)
 
-    def judge(self, noise: api.Calibrator | None) -> Judge:
+    def evaluator(self, noise: api.Calibrator | None) -> Evaluator:
         """Scores methods on these rows."""
         rows = self.with_votes()
-        return Judge({self.kind: rows.scores}, rows.labels, noise, rows.weights, rows.embeddings)
+        return Evaluator(
+            {self.kind: rows.scores}, rows.labels, noise, rows.weights, rows.embeddings
+        )
 
     def noise_of_labels(self, auto: api.Calibrator) -> api.Calibrator:
         """Returns `auto`'s fit with the matrix of `labels`, which in a crowd is the majority's."""
@@ -73,40 +74,38 @@ class Labelled(NamedTuple):
         counts = 1e-3 * np.eye(auto.num_classes)
         np.add.at(counts.T, rows.labels, truth)
         matrix = (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
-        scale = (1 - np.trace(counts) / counts.sum()) / max(auto.diagnostics["noise_rate"], 1e-9)
-        rates = {
-            name: scale * auto.diagnostics[name]
-            for name in ("noise_rate", "noise_rate_low", "noise_rate_high")
-            if name in auto.diagnostics
-        }
-        params = auto.params | {"transition": matrix}
-        return dataclasses.replace(auto, params=params, diagnostics=auto.diagnostics | rates)
+        found = auto.findings
+        assert found is not None
+        rates = {"noise_rate": found.noise_rate}
+        if found.range:
+            rates |= {
+                "noise_rate_low": found.range.noise_rate_low,
+                "noise_rate_high": found.range.noise_rate_high,
+            }
+        scale = (1 - np.trace(counts) / counts.sum()) / max(found.noise_rate, 1e-9)
+        scaled = auto.with_diagnostics(**{name: scale * rate for name, rate in rates.items()})
+        return dataclasses.replace(scaled, params=auto.params | {"transition": matrix})
 
 
 def check_labelled(
-    kind: Kind, scores: Any, labels: Any, verified_labels: Any, weights: Any, class_names: Any
+    kind: Kind,
+    scores: Any,
+    labels: Any,
+    verified_labels: Any = None,
+    weights: Any = None,
+    class_names: Any = None,
 ) -> Labelled:
     """Checks the arguments as `fit` does."""
     table = as_score_table(scores, kind, convert=False)
-    rows, crowd, verified = check_evidence(
-        table, kind, labels, verified_labels, weights, class_names
-    )
+    rows = check_rows(table, kind, labels, weights, class_names, verified_labels, allow_gaps=True)
     kept = slice(None) if rows.ignored is None else ~rows.ignored
     return Labelled(
         kind,
         table[kept],
-        _by_annotator(crowd),
-        crowd.majority(),
-        verified,
+        rows.crowd.by_annotator(),
+        rows.crowd.majority(),
+        rows.verified,
         rows.weights,
         np.arange(len(table), dtype=np.int32)[kept],
         rows.class_names and tuple(rows.class_names),
     )
-
-
-def _by_annotator(crowd: Crowd) -> Ints:
-    if crowd.annotators is None:
-        return crowd.labels[:, 0]
-    votes = np.full((len(crowd.labels), crowd.num_annotators), -1, np.int32)
-    np.put_along_axis(votes, crowd.annotators, crowd.labels, axis=1)
-    return votes

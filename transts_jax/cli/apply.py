@@ -1,0 +1,34 @@
+"""`transts apply` and `transts export`, which put a saved calibrator to use."""
+
+import argparse
+import json
+
+from transts_jax.api import load
+from transts_jax.cli.common import check_output, layout_of, print_json
+from transts_jax.core.progress import say
+from transts_jax.integrations.onnx_export import export_onnx
+from transts_jax.tables import apply_to_table
+from transts_jax.tables.names import listed
+
+
+def run_apply(arguments: argparse.Namespace) -> None:
+    """Writes the calibrated table, and says what is in it."""
+    check_output(arguments.out, [arguments.file, arguments.calibrator])
+    calibrator = load(arguments.calibrator)
+    kind = arguments.kind or calibrator.kind
+    done = apply_to_table(calibrator, arguments.file, arguments.out, kind, layout_of(arguments))
+    for note in done.notes:
+        say(note)
+    if arguments.json:
+        print_json({"out": str(arguments.out), **done._asdict()})
+    else:
+        print(f"Wrote {arguments.out}: {done.num_rows:,} rows with {listed(done.columns)}.")
+
+
+def run_export(arguments: argparse.Namespace) -> None:
+    """Writes the calibrator as an ONNX model."""
+    check_output(arguments.out, [arguments.calibrator])
+    if arguments.out.suffix.lower() != ".onnx":
+        raise ValueError(f"--out must end in .onnx, unlike {arguments.out}.")
+    export_onnx(load(arguments.calibrator), arguments.out, binary_score=arguments.binary_score)
+    print(json.dumps({"out": str(arguments.out)}) if arguments.json else f"Wrote {arguments.out}.")

@@ -12,7 +12,6 @@ from pathlib import Path
 import pandas as pd
 from scipy.special import softmax
 
-from transts_jax.comparison.npc import with_npc
 from transts_jax.correction import rank_suspects
 from transts_jax.experiments import run
 from transts_jax.experiments.compare import compare_methods
@@ -29,7 +28,7 @@ def figures_of(config, workdir):
     stored = npc_folder(config, workdir, scores) / "benchmark.json"
     if stored.exists():
         return json.loads(stored.read_text())
-    comparison = with_npc(compare_methods(scores, config.calibrate), scores, config, fine_tuned)
+    comparison = compare_methods(scores, config, fine_tuned=fine_tuned)
     figures = {
         f"{metric} %: {result.method}": 100 * result.metrics[metric]
         for metric in ("accuracy", "ece")

@@ -72,7 +72,7 @@ def figures_of(config, workdir):
     if stored.exists():
         return json.loads(stored.read_text())
     scores, seconds = train_and_time(config, workdir)
-    results = compare_methods(scores, config.calibrate).by_method
+    results = compare_methods(scores, config).by_method
     corrected = run.train_npc(config, workdir, scores)
     with quietly():
         auto = tj.fit(corrected.scores.val_logits, scores.val_labels)

@@ -3,7 +3,7 @@ import pytest
 from tests.processes import PROJECT
 from transts_jax.data import DATASETS
 from transts_jax.experiments.builders import create_method
-from transts_jax.experiments.compare import check_options
+from transts_jax.experiments.compare import check_comparison
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.sweep import check_sweep
 from transts_jax.experiments.workdir import changes, estimator_config, needs_separate_estimator
@@ -21,7 +21,7 @@ def test_every_config_builds(name, variant):
     assert config.is_locked
     assert config.data.name in DATASETS
     assert config.noise.kind in NOISE_KINDS
-    check_options(config.calibrate)
+    check_comparison(config)
     check_sweep(config)
     for network in (config, estimator_config(config)):
         create_method(network, num_classes=10, num_rows=1000)

@@ -135,3 +135,29 @@ def test_a_matrix_of_1000_classes_shows_the_confused_ones_by_name():
     assert names[:2] == ["class 700", "class 31"]
     assert len(names) == 24
     assert ax.images[0].get_array()[0, 1] == pytest.approx(40)
+
+
+def test_both_spellings_of_a_name_are_one_method():
+    names = ["temperature+noise", "temperature+auto", "temperature+dual_t"]
+    found = report.compare(CASE.logits, CASE.labels, methods=names).by_method
+    assert found[names[0]].metrics == found[names[1]].metrics
+    assert found[names[2]].calibrator.estimator == "dual_t"
+
+
+def test_the_terminal_gives_the_verdict_then_a_short_table_then_each_warning_once(
+    comparison, capsys
+):
+    best = comparison.recommended
+    worse = [
+        report.Result(f"other{rank}", best.metrics | {"ece": 0.5 + rank / 100}, notes=("Beware.",))
+        for rank in range(6)
+    ]
+    correction = comparison.correction.with_diagnostics(warnings=["Beware."])
+    longer = dataclasses.replace(
+        comparison, results=[*comparison.results, *worse], correction=correction
+    )
+    report.print_comparison(longer, rest_in="results.csv")
+    text = capsys.readouterr().out
+    assert text.startswith("Use auto.")
+    assert text.index("Method") < text.index("other1") < text.index("4 more") < text.index("Beware")
+    assert (text.count("Beware"), text.count("other2")) == (1, 0)

@@ -69,3 +69,10 @@ def test_options_reach_the_method_and_its_key():
     found = dict(score([plain, top], SCORES, None))
     assert "nll" in found[plain.key].values
     assert "nll" not in found[top.key].values
+
+
+def test_both_spellings_of_a_name_share_an_outcome():
+    for method in ("vector", "npc_frozen"):
+        noise, auto = (Request(default_config(), f"{method}+{x}") for x in ("noise", "auto"))
+        noise.check()
+        assert (noise.key, noise.corrects_classes) == (auto.key, auto.corrects_classes)

@@ -42,7 +42,7 @@ class Labelled(NamedTuple):
         """Fits a method, without warning, on as much of the evidence as it can use."""
         evidence = METHODS[method].evidence
         rows = self if "verified_labels" in evidence else self.with_votes()
-        arrays = {
+        arrays: dict[str, Any] = {
             self.kind: rows.scores,
             "labels": rows.votes if "votes" in evidence else rows.labels,
             "verified_labels": rows.verified if "verified_labels" in evidence else None,

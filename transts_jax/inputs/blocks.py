@@ -68,7 +68,7 @@ def pad_block(block: NDArray[Any], height: int) -> NDArray[Any]:
 
 def apply_padded(apply: Callable[[Any], Any], block: Floats) -> Floats:
     """Applies a compiled map to a block, padded with its first row to one of a few heights."""
-    height = padded_height(*block.shape, LEAST_ROWS_TO_APPLY)
+    height = padded_height(len(block), block.shape[1], LEAST_ROWS_TO_APPLY)
     extra = max(min(height, rows_per_block(block.shape[1])) - len(block), 0)
     padded = np.vstack([block, block[:1].repeat(extra, axis=0)]) if extra else block
     return np.array(apply(padded))[: len(block)]

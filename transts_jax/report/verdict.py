@@ -70,8 +70,8 @@ def _advice(comparison: Comparison) -> str:
         advice = "Keep the scores as they are: no method here improves clearly on them."
     elif chosen.corrects_classes:
         advice = (
-            f"Use {chosen.method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with an ECE "
-            f"of {_percent(chosen, 'ece')}."
+            f"Use {chosen.method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with "
+            f"an ECE of {_percent(chosen, 'ece')}."
         )
         if not estimator:
             advice += " Its confidence is not calibrated."

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from transts_jax.comparison.npc import NPC_ROWS
+from transts_jax.comparison.npc import is_npc
 from transts_jax.core.names import NameTable, check_choice
 from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import default_config
@@ -97,7 +97,7 @@ class Planner:
         for field, remedy in _SET_BY_THE_STUDY.items():
             if field in fields or field in self.overrides:
                 raise ValueError(f"A study sets {field} itself. {remedy}")
-        if calibrator in NPC_ROWS:
+        if is_npc(calibrator):
             fields["npc.enabled"] = True
         repeats = []
         for seed in seeds:

@@ -43,9 +43,9 @@ class ConfusedPair(NamedTuple):
 
 
 class WrongLabel(NamedTuple):
-    """A row whose label is probably wrong."""
+    """A row whose label is probably wrong. `row` is its index, or what its table calls it."""
 
-    row: int
+    row: Any
     label: str | int
     likely_class: str | int
     chance_wrong: float
@@ -181,7 +181,9 @@ def true_class_blocks(
     for start in range(0, len(probs), height):
         place = slice(start, start + height)
         block, votes = probs[place], labelling.Votes(*crowd.take(place)[:2])
-        size = min(blocks.padded_height(*block.shape, blocks.LEAST_ROWS_TO_FIT), height)
+        size = min(
+            blocks.padded_height(len(block), block.shape[1], blocks.LEAST_ROWS_TO_FIT), height
+        )
         padded = jax.tree.map(functools.partial(blocks.pad_block, height=size), (block, votes))
         yield place, np.asarray(_given_votes(*padded, params["transition"], odds))[: len(block)]
 

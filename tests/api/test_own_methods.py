@@ -71,7 +71,7 @@ def test_an_option_is_checked_by_its_own_method():
     assert fit(alpha=3000, bounds=[1, 3]).temperature == 3
     with pytest.raises(ValueError, match="alpha must be a number from 2000 to 9000"):
         fit(alpha=1)
-    with pytest.raises(TypeError, match="no option 'beta'. Its options: alpha, bounds"):
+    with pytest.raises(TypeError, match=r"no option 'beta'\. Its options: alpha, bounds"):
         fit(beta=1)
 
 

@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 FASHION_MNIST ?=
 
-.PHONY: demo test lint docs bench example
+.PHONY: demo test test-slow lint docs bench example
 
 demo: $(INSTALLED)  ## Calibrate the built-in example; writes runs/demo/report.html.
 	$(BIN)/transts demo
 
-test: $(INSTALLED)  ## Run the tests.
-	$(BIN)/pytest
+test: $(INSTALLED)  ## Run the quick tests, which cover every package.
+	$(BIN)/pytest -m "not slow"
+
+test-slow: $(INSTALLED)  ## Run the rest.
+	$(BIN)/pytest -m slow
 
 lint: $(INSTALLED)  ## Check style, types and the layers of imports.
 	$(BIN)/ruff check .

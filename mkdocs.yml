@@ -35,36 +35,38 @@ plugins:
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 
 nav:
-  - Quick start: index.md
-  - choosing.md
-  - Methods:
-      - auto.md
-      - transts.md
-      - npc.md
-      - calibrators.md
-      - estimators.md
-      - metrics.md
-  - Your own predictions:
+  - Tutorials:
+      - index.md
+      - first-experiment.md
+  - How-to guides:
+      - choosing.md
       - command.md
       - tables.md
       - report.md
-      - api.md
       - integrations.md
-  - Training:
       - experiments.md
       - data.md
+      - sweeps.md
+      - studies.md
+      - devices.md
+      - extending.md
+  - Reference:
+      - api.md
+      - calibrators.md
+      - estimators.md
+      - metrics.md
       - noise.md
       - networks.md
       - losses.md
       - trainers.md
-      - devices.md
-      - sweeps.md
-      - studies.md
-  - Results:
+      - formats.md
+      - glossary.md
+      - reference.md
+  - Explanation:
+      - transts.md
+      - auto.md
+      - npc.md
+      - architecture.md
       - reproduction.md
       - results.md
       - peers.md
-  - Reference:
-      - reference.md
-      - formats.md
-      - architecture.md

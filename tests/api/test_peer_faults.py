@@ -11,6 +11,7 @@ from scipy import special
 
 import transts_jax as tj
 from tests import reference
+from tests.marks import slow_except
 from tests.processes import PROJECT, python
 from transts_jax.inputs import blocks
 
@@ -21,7 +22,9 @@ quiet = pytest.mark.filterwarnings("ignore::transts_jax.core.problems.Calibratio
 
 # https://github.com/gpleiss/temperature_scaling/issues/31
 @quiet
-@pytest.mark.parametrize("method", ["temperature", "tva", "cpcs", "sctl", "ets", "pts"])
+@pytest.mark.parametrize(
+    "method", slow_except(["temperature", "tva", "cpcs", "sctl", "ets", "pts"], "temperature")
+)
 def test_labels_that_oppose_the_logits_cannot_reverse_the_ranking(method):
     calibrator = tj.fit(CASE.logits, CASE.logits.argmin(axis=1), method=method)
     assert calibrator.temperature is None or calibrator.temperature > 0
@@ -37,7 +40,9 @@ def test_the_fit_travels_far_from_its_start_and_reports_convergence():
 
 
 # https://github.com/gpleiss/temperature_scaling/issues/29
-@pytest.mark.parametrize("method", ["temperature", "vector", "matrix", "dirichlet"])
+@pytest.mark.parametrize(
+    "method", slow_except(["temperature", "vector", "matrix", "dirichlet"], "temperature")
+)
 @pytest.mark.parametrize("scale", [0.1, 0.5, 5])
 def test_the_fitted_loss_is_never_worse_than_no_calibration(method, scale):
     logits = scale * CASE.logits
@@ -54,7 +59,9 @@ def test_logits_unrelated_to_the_labels_end_on_a_bound_with_a_warning():
 
 
 # https://github.com/gpleiss/temperature_scaling/issues/32
-@pytest.mark.parametrize("method", ["temperature", "vector", "isotonic"])
+@pytest.mark.parametrize(
+    "method", slow_except(["temperature", "vector", "isotonic"], "temperature")
+)
 def test_one_sigmoid_logit_equals_zero_and_that_logit(method):
     case = reference.plant(600, 2, spread=1.0)
     score = np.diff(case.logits)
@@ -66,7 +73,9 @@ def test_one_sigmoid_logit_equals_zero_and_that_logit(method):
 
 
 # https://github.com/EFS-OpenSource/calibration-framework/issues/61
-@pytest.mark.parametrize("method", ["temperature", "tva", "cpcs", "sctl"])
+@pytest.mark.parametrize(
+    "method", slow_except(["temperature", "tva", "cpcs", "sctl"], "temperature")
+)
 def test_the_default_fit_recovers_a_planted_temperature(method):
     case = reference.plant(20_000, 5, temperature=3.0, spread=2.0)
     calibrator = tj.fit(case.logits, case.clean_labels, method=method)
@@ -85,7 +94,9 @@ def test_logits_are_never_clipped_and_normalised_ones_get_a_warning():
 
 
 # https://github.com/scikit-learn/scikit-learn/issues/34312
-@pytest.mark.parametrize("method", ["temperature", "dirichlet", "ets", "histogram"])
+@pytest.mark.parametrize(
+    "method", slow_except(["temperature", "dirichlet", "ets", "histogram"], "temperature")
+)
 def test_logits_and_their_probabilities_give_one_fit(method):
     expected = tj.fit(CASE.logits, CASE.labels, method=method).predict_proba(CASE.logits)
     found = tj.fit(probs=PROBS, labels=CASE.labels, method=method).predict_proba(probs=PROBS)
@@ -102,7 +113,7 @@ def test_isotonic_stays_finite_between_nearly_equal_extreme_scores():
 
 # https://github.com/scikit-learn/scikit-learn/issues/29551
 @quiet
-@pytest.mark.parametrize("method", ["temperature", "vector", "bbq"])
+@pytest.mark.parametrize("method", slow_except(["temperature", "vector", "bbq"], "temperature"))
 def test_two_observed_classes_do_not_make_the_problem_binary(method):
     calibrator = tj.fit(CASE.logits, 3 * (CASE.labels % 2), method=method)
     assert calibrator.predict_proba(CASE.logits).shape == (600, 4)
@@ -125,7 +136,7 @@ def test_float_types_can_be_mixed(method, dtype):
 
 # https://github.com/REFRAME/betacal/issues/1
 @quiet
-@pytest.mark.parametrize("method", tj.methods())
+@pytest.mark.parametrize("method", slow_except(tj.methods(), "temperature", "transts", "isotonic"))
 def test_exact_zeros_and_ones_work_in_float32(method):
     probs = np.where(np.arange(600)[:, None] < 100, np.eye(4)[PROBS.argmax(axis=1)], PROBS)
     probs = probs.astype(np.float32)
@@ -184,7 +195,7 @@ def test_binary_masks_are_calibrated_pixel_by_pixel(shape, class_axis):
 
 
 # https://github.com/EFS-OpenSource/calibration-framework/issues/9
-@pytest.mark.parametrize("method", tj.methods())
+@pytest.mark.parametrize("method", slow_except(tj.methods(), "temperature", "transts", "isotonic"))
 def test_a_calibrator_of_any_method_pickles(method):
     calibrator = tj.load(PROJECT / f"tests/stored/calibrators_v1/{method}.json")
     restored = pickle.loads(pickle.dumps(calibrator))
@@ -194,6 +205,7 @@ def test_a_calibrator_of_any_method_pickles(method):
 
 
 # https://github.com/EFS-OpenSource/calibration-framework/issues/53
+@pytest.mark.slow
 def test_calibration_works_where_the_other_libraries_cannot_be_imported():
     code = """
 import sys

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import transts_jax as tj
 from tests import reference
+from tests.marks import slow_except
 from tests.processes import PROJECT
 from transts_jax.calibrators import METHODS
 from transts_jax.functional import apply_temperature
@@ -24,7 +25,13 @@ VARIANTS = {
     "cts-nll": {"method": "cts", "objective": "nll"},
 }
 TOP_LABEL_ONLY = {"spline", "histogram-top", "bbq-top", "isotonic-top"}
+# Each other variant compiles programs of its own, for seconds.
+QUICK = ("temperature", "transts", "histogram", "isotonic-top")
 every_variant = pytest.mark.parametrize("name", VARIANTS)
+
+
+def mostly_slow(names):
+    return pytest.mark.parametrize("name", slow_except(names, *set(QUICK) & set(names)))
 
 
 def method_of(name):
@@ -88,7 +95,7 @@ def test_a_stored_file_of_version_1_gives_its_recorded_output(name):
 TRUSTING = [x for x in VARIANTS if x != "auto" and not method_of(x).default_estimator]
 
 
-@pytest.mark.parametrize("name", TRUSTING)
+@mostly_slow(TRUSTING)
 def test_the_identity_equals_no_matrix(name):
     # `fit` sees the identity for what it is, so the method itself is called too.
     options = {key: value for key, value in VARIANTS[name].items() if key != "method"}
@@ -113,7 +120,7 @@ HARD = {
 }
 
 
-@every_variant
+@mostly_slow(VARIANTS)
 def test_hard_input_works(name):
     for changes in HARD.values():
         for transition in (None, CASE.transition, np.eye(4)[[0, 0, 2, 3]]):
@@ -123,7 +130,7 @@ def test_hard_input_works(name):
             assert_valid(name, calibrator, CASE.logits)
 
 
-@every_variant
+@mostly_slow(VARIANTS)
 @pytest.mark.parametrize("num_classes", [2, 5])
 def test_the_true_matrix_is_nearly_as_good_as_clean_labels(name, num_classes):
     transition = reference.skewed_transition(num_classes, 0.3 if num_classes == 2 else 0.4)
@@ -145,7 +152,7 @@ def test_the_true_matrix_is_nearly_as_good_as_clean_labels(name, num_classes):
     assert errors["clean"] < 0.03
 
 
-@every_variant
+@mostly_slow(VARIANTS)
 def test_weight_zero_drops_a_row_and_only_ratios_matter(name):
     options = {key: value for key, value in VARIANTS[name].items() if key != "method"}
     method = method_of(name)
@@ -155,7 +162,7 @@ def test_weight_zero_drops_a_row_and_only_ratios_matter(name):
     assert_close(method.apply(params, inputs_of(method)), output(fit(name)))
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if METHODS[name].traceable])
+@mostly_slow([name for name in METHODS if METHODS[name].traceable])
 def test_jit_and_vmap_equal_an_eager_loop_and_trace_once(name):
     method, labels, traces = METHODS[name], CASE.labels.astype("i4"), []
     scores = inputs_of(method)
@@ -177,7 +184,7 @@ def test_jit_and_vmap_equal_an_eager_loop_and_trace_once(name):
     assert_close(second, calibrated(method.fit, matrices[1]))
 
 
-@every_variant
+@mostly_slow(VARIANTS)
 def test_a_second_fit_compiles_nothing(name, caplog):
     output(fit(name))
     with jax.log_compiles():
@@ -191,7 +198,7 @@ def expected_output(name):
 
 
 # The greedy search of CTS visits the classes in order.
-@pytest.mark.parametrize("name", [name for name in VARIANTS if name != "cts"])
+@mostly_slow([name for name in VARIANTS if name != "cts"])
 @settings(max_examples=4)
 @given(order=st.permutations(range(4)))
 def test_permuting_the_classes_permutes_the_output(name, order):
@@ -201,7 +208,7 @@ def test_permuting_the_classes_permutes_the_output(name, order):
     assert_close(found, expected if expected.ndim == 1 else expected[:, order])
 
 
-@pytest.mark.parametrize("name", [name for name in VARIANTS if method_of(name).shift_invariant])
+@mostly_slow([name for name in VARIANTS if method_of(name).shift_invariant])
 @settings(max_examples=3)
 @given(seed=st.integers(0, 2**16))
 def test_a_constant_added_to_a_row_changes_nothing(name, seed):
@@ -209,7 +216,7 @@ def test_a_constant_added_to_a_row_changes_nothing(name, seed):
     assert_close(output(fit(name, logits), logits), expected_output(name))
 
 
-@pytest.mark.parametrize("name", [x for x in VARIANTS if not method_of(x).shift_invariant])
+@mostly_slow([x for x in VARIANTS if not method_of(x).shift_invariant])
 def test_the_other_maps_do_depend_on_the_constant(name):
     calibrator = tj.load(PROJECT / f"tests/stored/calibrators_v1/{name}.json")
     logits = CASE.logits[:, :3]

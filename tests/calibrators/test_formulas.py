@@ -6,6 +6,7 @@ from scipy import optimize, special
 
 import transts_jax as tj
 from tests import reference
+from tests.marks import slow_except
 from transts_jax.calibrators.bbq import bin_counts
 
 CASE = reference.plant(600, 4, spread=2.0)
@@ -110,6 +111,7 @@ def test_ets_finds_the_best_mixture(matrix):
     np.testing.assert_allclose(calibrator.predict_proba(LOGITS), members @ expected.x, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_pts_learns_a_temperature_that_depends_on_the_row():
     case = reference.plant(20_000, 5, temperature=1.0, spread=2.0)
     # The offset tells the two kinds of row apart.
@@ -127,7 +129,7 @@ def test_pts_learns_a_temperature_that_depends_on_the_row():
 
 
 @with_and_without_noise
-@pytest.mark.parametrize("method", ["vector", "matrix", "dirichlet"])
+@pytest.mark.parametrize("method", slow_except(["vector", "matrix", "dirichlet"], "vector"))
 def test_affine_maps_reach_the_float64_minimum(method, matrix):
     inputs = special.log_softmax(LOGITS, axis=1) if method == "dirichlet" else LOGITS
     options = {} if method == "vector" else {"penalty": 0.05, "bias_penalty": 0.01}
@@ -149,6 +151,7 @@ def test_affine_maps_reach_the_float64_minimum(method, matrix):
     assert calibrator.diagnostics["loss"] == pytest.approx(found, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_richer_maps_fit_no_worse_and_a_large_penalty_gives_the_vector():
     fits = [fit("matrix", penalty=0), fit("matrix"), fit("vector"), fit("cts", objective="nll")]
     losses = [x.diagnostics["loss"] for x in (*fits, fit("temperature"))]

@@ -111,6 +111,7 @@ def answers_on_devices():
     print(json.dumps({name: np.asarray(answer).tolist() for name, answer in answers.items()}))
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_answer_of_one():
     code = "from tests.calibrators.test_functional import *; answers_on_devices()"
     answers = json.loads(processes.python("-c", code, devices=4).stdout)

@@ -48,6 +48,7 @@ def test_the_grid_is_the_papers():
     assert fit.num_steps == 1000
 
 
+@pytest.mark.slow
 @given(st.integers(0, 2**16), st.floats(0.05, 60), st.floats(0, 0.7), st.booleans())
 def test_newton_is_never_worse_than_the_grid(seed, planted, assumed_rate, use_matrix):
     case = reference.plant(300, 3, planted, seed)
@@ -120,6 +121,7 @@ def test_builds_no_array_much_larger_than_the_logits(solver):
     assert max(math.prod(map(int, shape.split("x")[:-1])) for shape in shapes) <= 8 * 1000 * 50
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x64", [False, True])
 def test_holds_under_strict_rank_promotion_and_in_64_bit_mode(x64):
     with jax.numpy_rank_promotion("raise"), jax.enable_x64(x64):
@@ -130,6 +132,7 @@ def test_holds_under_strict_rank_promotion_and_in_64_bit_mode(x64):
             assert fit.temperature == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("masked", [False, True])
 def test_unusual_first_rows_do_not_mislead_a_large_fit(masked):
     case = reference.plant(2500, 100)

@@ -49,6 +49,7 @@ def test_on_clean_labels_the_json_is_what_evaluate_returns(run):
     assert found == pytest.approx(tj.evaluate(PROBS, CASE.clean_labels), abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("known", ["", "--noise-rate 0.4", "--transition matrix.csv"])
 def test_evaluate_leads_with_corrected_metrics(run, known):
     found = run("evaluate", f"--json {known}")
@@ -60,6 +61,7 @@ def test_evaluate_leads_with_corrected_metrics(run, known):
         assert abs(found["uncorrected"][name] - CLEAN[name]) > 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["temperature", "spline"])
 def test_evaluate_applies_a_calibrator(run, folder, method):
     calibrator = tj.fit(CASE.logits, CASE.clean_labels, method=method, class_names=NAMES)
@@ -72,6 +74,7 @@ def test_evaluate_applies_a_calibrator(run, folder, method):
     assert text.index("noise-corrected") < text.index("Calibrated") < text.index("Uncalibrated")
 
 
+@pytest.mark.slow
 def test_plain_temperature_scaling_loses_in_compare(run):
     found = run("compare", "--json")
     assert found["results"][-1]["method"] == "temperature"
@@ -80,6 +83,7 @@ def test_plain_temperature_scaling_loses_in_compare(run):
     assert (found["num_fit_rows"], found["num_test_rows"]) == (5000, 5000)
 
 
+@pytest.mark.slow
 def test_report_names_the_suspects_by_their_id(run, folder):
     text = run("report", "--methods auto,transts --id id --out page.html")
     assert "noise-corrected" in text

@@ -61,6 +61,7 @@ def test_embeddings_may_be_one_array_or_columns_of_any_name(tmp_path):
     np.testing.assert_allclose(written(), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_guard_and_the_lack_of_embeddings_are_told(tmp_path, capsys):
     save(frame(TRAIN).assign(label=np.array(CLASSES)[TRAIN.labels])[::-1], tmp_path / "val.csv")
     main([*VALIDATED, "--json"])
@@ -101,6 +102,7 @@ def test_a_scores_file_gives_its_training_rows_and_its_validation_rows():
         main(["npc", "s.npz", *NPC[2:], "--validation", "s.npz", "--label", "train_labels"])
 
 
+@pytest.mark.slow
 def test_a_single_score_is_that_of_the_class_in_its_name(tmp_path):
     is_ham = TRAIN.classes == 0
     table = pd.DataFrame(TRAIN.embeddings).add_prefix("emb_").assign(p_ham=0.1 + 0.8 * is_ham)

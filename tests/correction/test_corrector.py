@@ -30,6 +30,7 @@ def on_test(fitted):
     return fitted.predict_proba(TEST.logits, embeddings=TEST.embeddings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "least"), [("denoised", 0.95), ("broad", 0.92), ("published", 0.85)]
 )
@@ -81,6 +82,7 @@ def test_version_1_loads(method):
     )
 
 
+@pytest.mark.slow
 def test_without_embeddings_logits_and_probabilities_give_the_same():
     fitted = tj.fit_npc(probs=softmax(TRAIN.logits, axis=1))
     by_probs = fitted.predict_proba(probs=softmax(TEST.logits, axis=1))
@@ -140,6 +142,7 @@ def test_misuse_is_explained(corrector, tmp_path):
             tj.load(tmp_path / "npc.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_two_classes_under_heavy_noise_are_corrected(seed):
     rng = np.random.default_rng(seed)

@@ -58,6 +58,7 @@ def test_each_comparison_is_temperature_scaling_on_its_own_labels():
     assert {name: x.temperature for name, x in found.items()} == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_only_oracles_read_what_is_clean():
     names = ("transts", "nts", "cpcs", "anchor_ts_given")
     changed = {"val_clean_labels": None, "true_transition": None, "test_labels": CASE.labels}

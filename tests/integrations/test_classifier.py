@@ -35,6 +35,7 @@ def tempered(estimator=None, **options):
     return tj.NoisyCalibratedClassifier(estimator, method="temperature", **options)
 
 
+@pytest.mark.slow
 def test_it_passes_the_checks_of_scikit_learn(monkeypatch):
     # Without it, scikit-learn skips its check of the array API.
     monkeypatch.setenv("SCIPY_ARRAY_API", "1")

@@ -16,6 +16,7 @@ PACKAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PACKAGES)
 def test_an_example_lowers_the_calibration_error(name, capsys):
     if absent := [x for x in PACKAGES[name] if importlib.util.find_spec(x) is None]:

@@ -55,6 +55,7 @@ def test_batching_does_not_change_the_draws(monkeypatch):
     assert with_intervals(*case, weights=None) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("true_ece", [0, 0.05, 0.2])
 def test_the_interval_covers_the_true_error_despite_the_bias(true_ece):
     rng = np.random.default_rng(0)

@@ -112,6 +112,7 @@ def test_vmap_equals_a_loop_without_implicit_promotion():
         np.testing.assert_allclose(found[name], [evaluate(*c)[name] for c in cases], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_million_rows_keep_their_digits():
     names = ["ece", "adaptive_ece", "classwise_ece", "ks", "smooth_ece"]
     found = tj.evaluate(np.full(10**6, 0.9), np.arange(10**6) % 10 < 7, metrics=names)

@@ -62,6 +62,7 @@ def test_figures_hold_literal_names(path):
     assert set(NAMES) <= set(ElementTree.fromstring(base64.b64decode(pictures[0])).itertext())
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_a_browser_shows_it_with_no_error_no_request_and_no_markup_from_names(path):
     problems, requests = [], []
@@ -84,6 +85,7 @@ def test_a_browser_shows_it_with_no_error_no_request_and_no_markup_from_names(pa
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noisy", [False, True])
 def test_a_runs_report_corrects_noisy_test_labels_and_says_so(noisy, tmp_path):
     logits, labels = CASE.logits[:5000], (CASE.labels if noisy else CASE.clean_labels)[:5000]

@@ -35,6 +35,7 @@ def test_the_measures_of_the_validation_rows():
     assert {name: values[name] for name in expected} == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_val_rows_shortens_the_fit_and_the_clean_fit_that_it_is_compared_with():
     values = outcome_of("oracle_true_transition", 500).values
     logits, matrix = SCORES.val_logits[:500], SCORES.true_transition
@@ -46,6 +47,7 @@ def test_val_rows_shortens_the_fit_and_the_clean_fit_that_it_is_compared_with():
     assert values["matrix_error"] == pytest.approx(0, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_the_stored_matrix_and_its_error_are_those_of_the_estimate():
     outcome = outcome_of("transts")
     estimate = tj.estimate_transition(SCORES.val_estimator_logits)
@@ -55,6 +57,7 @@ def test_the_stored_matrix_and_its_error_are_those_of_the_estimate():
     np.testing.assert_allclose(outcome.transition, estimate, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_request_that_fails_leaves_the_others():
     requests = [Request(default_config(), "temperature", rows) for rows in (10**6, 500)]
     failed, scored = dict(score(requests, SCORES, None)).values()
@@ -62,6 +65,7 @@ def test_a_request_that_fails_leaves_the_others():
     assert "ece" in scored.values
 
 
+@pytest.mark.slow
 def test_options_reach_the_method_and_its_key():
     plain, top = (
         Request(default_config(), "histogram", None, x) for x in (None, {"top_label": True})

@@ -6,6 +6,7 @@ from scipy import special
 
 import transts_jax as tj
 from tests import reference
+from tests.marks import slow_except
 from transts_jax.core.neighbours import nearest_by_cosine
 from transts_jax.transition import ESTIMATORS, hoc
 
@@ -16,7 +17,9 @@ ONE_HOT = np.eye(4)[CASE.clean_labels]
 EMBEDDINGS = ONE_HOT @ np.eye(4, 6) + np.random.default_rng(0).normal(0, 0.1, (2000, 6))
 REALISED = np.histogram2d(CASE.clean_labels, CASE.labels, np.arange(5) - 0.5)[0]
 REALISED /= REALISED.sum(axis=1, keepdims=True)
-every_estimator = pytest.mark.parametrize("name", list(ESTIMATORS))
+every_estimator = pytest.mark.parametrize(
+    "name", slow_except(list(ESTIMATORS), "anchor", "patrini", "dual_t", "confident_learning")
+)
 
 
 def extras(name, embeddings=EMBEDDINGS):
@@ -118,6 +121,7 @@ def test_confident_learning_follows_its_definition():
     np.testing.assert_allclose(found, joint / joint.sum(axis=1, keepdims=True), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_hoc_inverts_exact_moments():
     prior, matrix = np.array([0.1, 0.2, 0.3, 0.4]), CASE.transition
     moments = np.einsum("i,ia,ib,id->abd", prior, matrix, matrix, matrix)

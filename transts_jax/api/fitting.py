@@ -104,10 +104,13 @@ def fit(
     noise = _find_noise(source, rows, estimator_logits, estimator_options, identity_mix)
 
     # The identity means clean labels, for which the solvers have a shorter way.
-    is_clean = not chosen.finds_noise and np.array_equal(
-        noise.matrix, np.eye(rows.labels.num_classes)
-    )
-    matrix = None if is_clean else noise.matrix
+    matrix = noise.matrix
+    if (
+        matrix is not None
+        and not chosen.finds_noise
+        and np.array_equal(matrix, np.eye(len(matrix)))
+    ):
+        matrix = None
     fitted = Fitted(*jax.device_get(chosen.fit_held_out(rows, matrix, noise_rate, method_options)))
     calibrator = _calibrator_of(method, fitted, rows, noise, noise_aware=matrix is not None)
     doubts.warn(calibrator.warnings)

@@ -2,6 +2,7 @@
 
 from transts_jax.calibrators.affine import DIRICHLET, MATRIX, VECTOR
 from transts_jax.calibrators.auto import AUTO
+from transts_jax.calibrators.auto.findings import Findings
 from transts_jax.calibrators.bbq import BBQ
 from transts_jax.calibrators.classwise import CTS
 from transts_jax.calibrators.curves import HISTOGRAM, ISOTONIC, SPLINE
@@ -12,7 +13,7 @@ from transts_jax.calibrators.parameterised import PTS
 from transts_jax.calibrators.temperature import TEMPERATURE, TRANSTS
 from transts_jax.core.names import NameTable
 
-__all__ = ["METHODS", "Fitted", "Method", "Params"]
+__all__ = ["METHODS", "Findings", "Fitted", "Method", "Params"]
 
 METHODS: NameTable[Method] = NameTable(
     "method",

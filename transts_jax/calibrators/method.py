@@ -1,6 +1,7 @@
 """What a calibration method consists of."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -65,7 +66,7 @@ class Method:
         for name in self.evidence:
             check_choice("evidence", name, EVIDENCE)
 
-    @property
+    @functools.cached_property
     def options(self) -> dict[str, Option]:
         """The options that `fit` declares."""
         return {name: x for name, x in options_of(self.fit).items() if name not in self.evidence}

@@ -66,6 +66,7 @@ def test_every_method_is_corrected_by_the_given_matrix():
     assert len({result.metrics["accuracy"] for result in found.results}) == 1
 
 
+@pytest.mark.slow
 def test_a_crowd_is_scored_through_the_noise_of_its_majority():
     rng = np.random.default_rng(0)
     votes = np.transpose([reference.draw(rng, CASE.transition[CASE.clean_labels]) for _ in "abc"])

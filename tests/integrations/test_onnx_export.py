@@ -119,6 +119,6 @@ def test_a_refusal_names_its_cause_and_leaves_the_file_alone(tmp_path):
 def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "transts_jax.integrations.onnx_maps", raising=False)
-    monkeypatch.delattr(integrations, "onnx_graph", raising=False)
+    monkeypatch.delattr(integrations, "onnx_maps", raising=False)
     with pytest.raises(MissingExtraError, match="'onnx' extra"):
         tj.export_onnx(stored("auto"), tmp_path / "map.onnx")

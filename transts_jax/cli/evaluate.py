@@ -7,9 +7,8 @@ from transts_jax import api
 from transts_jax.cli.common import noise_options, print_json, read_labelled, say_warnings
 from transts_jax.comparison.labelled import Labelled, check_labelled
 from transts_jax.core.problems import for_command
-from transts_jax.core.progress import print_words
 from transts_jax.report import table as cells
-from transts_jax.report.verdict import correction_caveat
+from transts_jax.report.verdict import correction_caveat, print_words
 
 _WITH_RANGES = ("accuracy", "ece", "adaptive_ece", "nll", "brier")
 _NUM_RESAMPLES = 400

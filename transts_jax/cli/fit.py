@@ -17,7 +17,7 @@ from transts_jax.cli.common import (
     say_warnings,
 )
 from transts_jax.core.problems import quietly
-from transts_jax.core.progress import print_words, say
+from transts_jax.core.progress import say
 from transts_jax.noise import matrices
 from transts_jax.options import options_of
 from transts_jax.tables.matching import RECORD
@@ -116,9 +116,9 @@ def _print_outcome(
         classes += f" ({listed(table.class_names)})"
     temperature = calibrator.temperature
     end = "." if temperature is None else f": temperature {temperature:.3g}."
-    print_words(f"Fitted {calibrator.method} on {num_rows:,} rows of {classes}{end}")
+    print(f"Fitted {calibrator.method} on {num_rows:,} rows of {classes}{end}")
     if findings := calibrator.findings:
-        print_words(findings.summary)
+        print(f"\n{findings.summary}")
     elif calibrator.transition is not None:
         rate = 1 - np.diag(calibrator.transition).mean()
         print(f"By the transition matrix, {rate:.0%} of the average class's labels are wrong.")

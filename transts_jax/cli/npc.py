@@ -18,7 +18,7 @@ from transts_jax.cli.common import (
     say_warnings,
 )
 from transts_jax.core.problems import quietly
-from transts_jax.core.progress import print_words, say
+from transts_jax.core.progress import say
 from transts_jax.correction.model import check_strength
 from transts_jax.tables import read_labelled_table
 from transts_jax.tables.matching import RECORD
@@ -69,8 +69,7 @@ def run_npc(arguments: argparse.Namespace) -> None:
         about = {x: getattr(corrector, x) for x in ("method", "kind", "num_classes", "class_names")}
         print_json({"out": str(arguments.out), **about, **found, "warnings": doubts})
     else:
-        for paragraph in (*_in_words(corrector), f"Wrote {arguments.out}."):
-            print_words(paragraph)
+        print(*_in_words(corrector), f"Wrote {arguments.out}.", sep="\n")
 
 
 def _check_flags(arguments: argparse.Namespace) -> None:

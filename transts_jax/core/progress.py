@@ -1,7 +1,6 @@
-"""The terminal: results on standard output, and notes and progress on standard error."""
+"""Telling the user how long work is going, on standard error."""
 
 import contextlib
-import textwrap
 import time
 from collections.abc import Callable, Iterator
 
@@ -53,8 +52,3 @@ def progress_bar(title: str, total: int, done: int = 0) -> Iterator[Callable[[st
                 say(f"{title} {progress.tasks[0].percentage:.0f}%: {status}")
 
         yield advance
-
-
-def print_words(text: str) -> None:
-    """Prints a paragraph on standard output."""
-    print(textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False))

@@ -124,8 +124,8 @@ def check_held_out(
         labels = np.zeros(len(table), np.int32)
     if "votes" not in evidence and is_crowd(labels):
         raise ValueError(
-            f"labels must hold one value for each row, but has shape {np.shape(labels)}. For a "
-            "column for each annotator, fit with method='auto'."
+            f"labels must hold one value for each row, but has shape {np.shape(labels)}. Only "
+            "method='auto', or another that declares votes, takes a column for each annotator."
         )
     allow_gaps = "votes" in evidence or verified_labels is not None
     verified, weights = (

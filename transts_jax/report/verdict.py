@@ -1,11 +1,11 @@
 """A comparison in plain words."""
 
+import textwrap
 from collections.abc import Callable
 
 from transts_jax.api import Calibrator
 from transts_jax.comparison.methods import parse_name
 from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
-from transts_jax.core.progress import print_words
 from transts_jax.correction.analyses import Corrections
 from transts_jax.report import table
 
@@ -144,3 +144,8 @@ def print_comparison(
         title = f"What {found.method} changed"
         table.print_cells(table.CHANGE_HEADINGS, table.change_rows(found), title)
         print_words(about_corrections(found))
+
+
+def print_words(text: str) -> None:
+    """Prints a paragraph on standard output."""
+    print(textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False))

@@ -95,7 +95,11 @@ def test_names_the_confused_pairs_and_the_wrong_labels():
 
 
 @pytest.mark.parametrize(
-    ("highest", "words"), [(0.823, "stays at 82%."), (0.86, "moves from 82% to 86%.")]
+    ("highest", "words"),
+    [
+        (0.823, "hardly depends on"),
+        (0.86, "would be 82% if 27% of the labels were wrong, and 86% if 33% were."),
+    ],
 )
 def test_the_summary_speaks_of_a_move_only_if_it_shows(highest, words):
     ends = {"accuracy_at_low_noise": 0.818, "accuracy_at_high_noise": highest}

@@ -112,8 +112,8 @@ class Findings:
         if ends is not None:
             yield from _about_range(rate, ends)
         if pairs := [x for x in self.confused_pairs[:3] if x.rate >= _NOTABLE_PAIR]:
-            listed = (f"{x.true_class} labelled as {x.label} ({x.rate:.0%})" for x in pairs)
-            yield f"The commonest mistakes in the labels are {', '.join(listed)}."
+            listed = (f"{x.true_class} as {x.label} ({x.rate:.0%})" for x in pairs)
+            yield f"The classes most often mislabelled are {', '.join(listed)}."
 
 
 def _about_range(rate: float, ends: NoiseRange) -> Iterator[str]:

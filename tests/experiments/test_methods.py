@@ -12,6 +12,7 @@ def config_of(method, **fields):
     return short_config(train__method=method, estimator__separate=False, **fields)
 
 
+@pytest.mark.slow
 def test_stages_follow_the_epochs_and_their_matrix_reaches_calibration(tmp_path):
     options = {"calibrate__methods": ("temperature",), "calibrate__transition": "learned"}
     config = config_of("dual_t", train__epochs=6, method__first_stage=0.5, **options)
@@ -37,6 +38,7 @@ def test_each_stage_gets_a_schedule_of_its_own_length():
     assert second_step(network.retuned(epochs=3).optimizer) == pytest.approx(0.75e-3)
 
 
+@pytest.mark.slow
 def test_an_unfinished_first_stage_is_protected_from_another_config(tmp_path):
     run.train(config_of("forward"), tmp_path)
     (tmp_path / "scores.npz").unlink()
@@ -46,6 +48,7 @@ def test_an_unfinished_first_stage_is_protected_from_another_config(tmp_path):
         run.train(config_of("forward", seed=1), tmp_path)
 
 
+@pytest.mark.slow
 def test_two_networks_estimate_the_rate_record_it_and_take_npc(tmp_path):
     config = config_of(
         "coteaching",
@@ -64,6 +67,7 @@ def test_two_networks_estimate_the_rate_record_it_and_take_npc(tmp_path):
     assert np.mean(corrected.test_probs.argmax(axis=1) == scores.test_labels) > 0.85
 
 
+@pytest.mark.slow
 def test_a_post_processor_shares_the_options_and_all_that_was_given_is_recorded(tmp_path):
     config = config_of(
         "rel", train__post_processor="mlc", method__noise_rate=0.4, method__clean_rows=9

@@ -34,6 +34,7 @@ def trained(tmp_path_factory):
     return workdir, scores, checkpoint_arrays(workdir), run.train_npc(npc_config(), workdir, scores)
 
 
+@pytest.mark.slow
 def test_fine_tuning_raises_accuracy_and_reports_it(trained):
     workdir, scores, _, fine_tuned = trained
     run.calibrate(scores, npc_config(), workdir, "digits", fine_tuned=fine_tuned)
@@ -48,6 +49,7 @@ def test_fine_tuning_raises_accuracy_and_reports_it(trained):
     assert ece == pytest.approx(float(rows["npc_frozen+auto"]["ece"]), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_suspects_are_wrong_labels_with_their_rows_and_images(trained):
     _, scores, _, fine_tuned = trained
     rows = fine_tuned.pictured_rows
@@ -58,6 +60,7 @@ def test_suspects_are_wrong_labels_with_their_rows_and_images(trained):
     )
 
 
+@pytest.mark.slow
 def test_the_classifier_is_unchanged_while_all_of_its_copy_learns(trained):
     workdir, scores, before, _ = trained
     np.testing.assert_equal(checkpoint_arrays(workdir), before)
@@ -72,6 +75,7 @@ def test_the_classifier_is_unchanged_while_all_of_its_copy_learns(trained):
         assert (np.corrcoef(copy.ravel(), original.ravel())[0, 1] > 0.5) == (layer != "head")
 
 
+@pytest.mark.slow
 def test_finished_work_is_reused_and_other_settings_get_their_own(trained, tmp_path, monkeypatch):
     workdir, scores, _, fine_tuned = trained
     workdir = shutil.copytree(workdir, tmp_path / "copy")
@@ -86,6 +90,7 @@ def test_finished_work_is_reused_and_other_settings_get_their_own(trained, tmp_p
     assert npc_folder(npc_config(), workdir, other) != folder
 
 
+@pytest.mark.slow
 def test_with_no_hold_out_nothing_is_calibrated(tmp_path, trained):
     config = npc_config(data__val_fraction=0.0, train__epochs=5, calibrate__methods=())
     config.npc.prior, config.npc.epochs = "published", 1
@@ -103,6 +108,7 @@ def test_with_no_hold_out_nothing_is_calibrated(tmp_path, trained):
     ]
 
 
+@pytest.mark.slow
 def test_any_scores_with_embeddings_get_the_frozen_form(tmp_path, capsys):
     arrays = {
         f"{split}_{name}": getattr(rows, name)

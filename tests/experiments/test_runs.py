@@ -45,6 +45,7 @@ def no_training(monkeypatch):
     monkeypatch.setattr(Loop, "_take_steps", lambda *_: pytest.fail("It trained again."))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_file(tmp_path):
     fields = {"train.loss": "adafocal", "train.batch_size": 16, "train.epochs": 5}
     fields |= {"data.pad": 1, "estimator.separate": False}
@@ -62,6 +63,7 @@ def test_a_killed_run_resumes_to_the_same_file(tmp_path):
     assert (workdir / "scores.npz").read_bytes() == (tmp_path / "alone/scores.npz").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_second_job_waits_for_the_first(tmp_path):
     arguments = [DIGITS, "--config.train.epochs=1", f"--workdir={tmp_path}"]
     with filelock.FileLock(tmp_path / ".lock"):
@@ -90,6 +92,7 @@ def test_a_changed_config_is_refused_with_its_keys(finished):
     assert (finished / "run.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_more_epochs_continue_the_run(finished, tmp_path):
     first_epochs = read_curves(finished)
     longer = run.train(short_config(train__epochs=3), finished)
@@ -97,6 +100,7 @@ def test_more_epochs_continue_the_run(finished, tmp_path):
     assert_same_scores(longer, run.train(short_config(train__epochs=3), tmp_path / "direct"))
 
 
+@pytest.mark.slow
 def test_an_interrupted_extension_can_aim_lower(finished, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -120,6 +124,7 @@ def test_more_can_be_recorded_without_training(finished, no_training):
     )
 
 
+@pytest.mark.slow
 def test_anchors_can_come_from_the_training_split(finished, no_training):
     config = short_config(calibrate__anchor_split="train", calibrate__methods=("transts",))
     scores = run.train(config, finished)
@@ -138,6 +143,7 @@ def test_a_stored_run_of_version_1_opens_and_continues(tmp_path):
     assert read_curves(workdir)[:-1] == curves
 
 
+@pytest.mark.slow
 def test_one_estimator_serves_every_run_on_the_same_labels(trained_once, tmp_path):
     focal = run.train(short_config(train__loss="focal"), tmp_path / "focal")
     (estimator,) = (tmp_path / "estimators").iterdir()
@@ -160,6 +166,7 @@ def test_a_neighbouring_cross_entropy_run_is_the_estimator(finished, tmp_path):
     assert not (tmp_path / "estimators").exists()
 
 
+@pytest.mark.slow
 def test_the_loss_and_its_options_reach_training(finished, tmp_path):
     plain = tj.load_scores(finished / "scores.npz").val_logits
 
@@ -171,6 +178,7 @@ def test_the_loss_and_its_options_reach_training(finished, tmp_path):
     assert distance_from_plain(0.0) < 1e-4 < 1e-2 < distance_from_plain(5.0)
 
 
+@pytest.mark.slow
 def test_the_published_reduction_sums_over_the_batch(tmp_path):
     def logits(name, **fields):
         return run.train(short_config(train__optimizer="sgd", **fields), tmp_path / name).val_logits
@@ -179,6 +187,7 @@ def test_the_published_reduction_sums_over_the_batch(tmp_path):
     np.testing.assert_allclose(summed, logits("mean", train__learning_rate=2**-6), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_sridn_flips_what_a_clean_network_doubts(tmp_path):
     config = short_config(noise__kind="sridn", noise__classifier_epochs=5)
     scores = run.train(config, tmp_path / "sridn")
@@ -190,6 +199,7 @@ def test_sridn_flips_what_a_clean_network_doubts(tmp_path):
     assert sureness[flipped].max() < sureness[~flipped].min()
 
 
+@pytest.mark.slow
 def test_noise_follows_a_users_matrix(tmp_path):
     matrix = np.eye(10)[[1, 2, 0, *range(3, 10)]]
     np.savetxt(tmp_path / "matrix.csv", matrix, delimiter=",")
@@ -197,6 +207,7 @@ def test_noise_follows_a_users_matrix(tmp_path):
     np.testing.assert_array_equal(run.train(config, tmp_path / "run").true_transition, matrix)
 
 
+@pytest.mark.slow
 def test_own_data_is_known_by_its_content(tmp_path):
     digits = load_digits()
 

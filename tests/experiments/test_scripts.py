@@ -23,6 +23,7 @@ def digits_run(tmp_path_factory):
     return folder / "runs/digits-noise.rate=0.3"
 
 
+@pytest.mark.slow
 def test_trains_calibrates_and_reports(digits_run):
     results = read_results(digits_run)
     assert float(results["transts"]["ece"]) < float(results["temperature"]["ece"]) / 2
@@ -33,6 +34,7 @@ def test_trains_calibrates_and_reports(digits_run):
         assert float(results["transts"][name]) == pytest.approx(value, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_holds_out_a_noisy_tenth_and_keeps_the_best_epoch(digits_run):
     scores = tj.load_scores(digits_run / "scores.npz")
     assert len(scores.val_labels) == 135
@@ -44,6 +46,7 @@ def test_holds_out_a_noisy_tenth_and_keeps_the_best_epoch(digits_run):
     assert best > last
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_reused_and_guarded(digits_run):
     before = (digits_run / "scores.npz").stat().st_mtime_ns
     same = [DIGITS, "--config.noise.rate=0.3", f"--workdir={digits_run}"]
@@ -54,6 +57,7 @@ def test_a_finished_run_is_reused_and_guarded(digits_run):
     assert (digits_run / "scores.npz").stat().st_mtime_ns == before
 
 
+@pytest.mark.slow
 def test_any_scores_file_needs_no_config_and_gets_every_method(tmp_path):
     # The calibrators' own tests have compiled this shape.
     case = reference.plant(600, 4, spread=2.0)
@@ -66,6 +70,7 @@ def test_any_scores_file_needs_no_config_and_gets_every_method(tmp_path):
     assert float(results["temperature"]["temperature"]) == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_demo_shows_the_cure(tmp_path, monkeypatch, capsys):
     config = default_config()
     config.calibrate.methods = ("temperature", "transts")
@@ -80,10 +85,10 @@ def test_the_demo_shows_the_cure(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--config=missing.py"], "no config file missing.py"),
+        pytest.param(["--config=missing.py"], "no config file missing.py", marks=pytest.mark.slow),
         ([DIGITS, "--config.train.epoch=3"], "Did you mean train.epochs?"),
-        ([DIGITS, "stray"], "Unexpected argument 'stray'"),
-        (["--scores=missing.npz"], "missing.npz"),
+        pytest.param([DIGITS, "stray"], "Unexpected argument 'stray'", marks=pytest.mark.slow),
+        pytest.param(["--scores=missing.npz"], "missing.npz", marks=pytest.mark.slow),
     ],
 )
 def test_a_mistake_gets_one_line(tmp_path, arguments, message):

@@ -139,7 +139,7 @@ def test_fresh_corruption_equals_single_fits(transition, solver, extra):
 def test_one_compilation_serves_all_chunks_and_other_values(first, second, monkeypatch, caplog):
     traces, fit = [], batching.fit_temperature
     monkeypatch.setattr(
-        setting, "fit_temperature", lambda *args, **kw: traces.append(1) or fit(*args, **kw)
+        batching, "fit_temperature", lambda *args, **kw: traces.append(1) or fit(*args, **kw)
     )
     two_at_once = 2 * batching.setting_bytes(300, 0, NUM_CLASSES, 64, "newton")
     with jax.log_compiles(), caplog.at_level(logging.WARNING):

@@ -10,10 +10,9 @@ from transts_jax.experiments.config_files import own_options, set_field
 from transts_jax.noise import NOISE_KINDS
 from transts_jax.scores import Scores
 from transts_jax.sweeps import SweepResult, default_percentiles, sweep
+from transts_jax.sweeps.batching import NOISE_AXES, Axes
 from transts_jax.sweeps.sweeping import (
     AXES,
-    NOISE_AXES,
-    Axes,
     RunsByNoise,
     check_axes,
     check_estimator,

@@ -1,7 +1,13 @@
-"""What both modes of a sweep share: runs as arrays of one shape, chunks of settings, and one fit."""
+"""What both modes of a sweep share: stacked runs, a grid of settings in chunks, and one fit.
 
+A sweep is two loops. The outer one is over samples, which fix the validation rows and what is
+costly to work out from them. The inner one is over the settings that share that work.
+"""
+
+import dataclasses
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +25,29 @@ from transts_jax.inputs.conversion import choose_zero_gap, fill_zeros
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.sums import predictions_of
 from transts_jax.scores import Scores
+
+NOISE_AXES = ("noise_kind", "noise_rate", "seed")
+STATUS = ("converged", "at_bound", "num_steps")
+# How many float32 arrays the size of the logits one setting holds at its peak.
+_COPIES_TO_FIT = {"newton": 10, "grid": 16}
+_COPIES_TO_SCORE = 8
+
+# The values of each axis, and a table with an array for each column.
+Axes = dict[str, list[Any]]
+Columns = dict[str, Any]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class SweepOptions:
+    """The checked arguments of `sweep` that hold for every setting. The first two are traced."""
+
+    bootstrap_seed: ArrayLike
+    identity_mix: ArrayLike
+    solver: str = dataclasses.field(metadata={"static": True})
+    bounds: tuple[float, float] = dataclasses.field(metadata={"static": True})
+    metrics: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    memory_budget: int = dataclasses.field(metadata={"static": True})
 
 
 class Rows(NamedTuple):
@@ -122,10 +151,31 @@ def drawn_rows(val: Rows, draw: Array | None, seed: ArrayLike) -> Array | slice:
     return _draw_rows(length, num_rows, draw, seed)
 
 
-MEMORY_BUDGET = 2**28
-# How many float32 arrays the size of the logits one setting holds at its peak.
-_COPIES_TO_FIT = {"newton": 10, "grid": 16}
-_COPIES_TO_SCORE = 8
+def combinations(axes: Axes, names: Iterable[str]) -> Columns:
+    """Returns every combination of those named axes that exist, with the last varying fastest."""
+    present = [name for name in names if name in axes]
+    rows = itertools.product(*(axes[name] for name in present))
+    return dict(zip(present, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def in_32_bits(grid: Columns) -> Columns:
+    """Returns columns of numbers as a compiled sweep takes them, even if JAX is set to 64 bits."""
+    return {
+        name: column.astype(np.float32 if column.dtype.kind == "f" else np.int32)
+        for name, column in grid.items()
+    }
+
+
+def grid_size(grid: Columns) -> int:
+    """Returns the number of combinations, which is one if there is no axis."""
+    return max(map(len, grid.values()), default=1)
+
+
+def labelled(samples: Columns, settings: Columns, outputs: Columns) -> Columns:
+    """Returns the outputs beside the axes, each as an array of shape (samples, settings)."""
+    shape = grid_size(samples), grid_size(settings)
+    columns = {name: x[:, None] for name, x in samples.items()} | settings | jax.device_get(outputs)
+    return {name: np.broadcast_to(column, shape) for name, column in columns.items()}
 
 
 def setting_bytes(
@@ -142,6 +192,17 @@ def chunk_size(count: int, bytes_each: int, memory_budget: int) -> int:
     return math.ceil(count / math.ceil(count / most))
 
 
+def chunk_sizes(
+    runs: Runs, samples: Columns, settings: Columns, options: SweepOptions, num_slots: int = 0
+) -> tuple[int, int]:
+    """Returns how many samples fit in the budget at once, and how many settings of each."""
+    _, val_rows, num_classes = runs.val.logits.shape
+    test_rows = runs.test.logits.shape[1] if options.metrics else 0
+    each = setting_bytes(val_rows, test_rows, num_classes, num_slots, options.solver)
+    inner = chunk_size(grid_size(settings), each, options.memory_budget)
+    return chunk_size(grid_size(samples), inner * each, options.memory_budget), inner
+
+
 def map_in_chunks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
     """Maps over the first axis of a pytree, `size` items at a time."""
     if size == 1:
@@ -153,50 +214,27 @@ def map_in_chunks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
     return jax.tree.map(lambda x: x[:count], results)
 
 
-STATUS = ("converged", "at_bound", "num_steps")
-
-
-class Plan(NamedTuple):
-    """The static part of a sweep: a loop over samples of rows, and within it one over settings.
-
-    Attributes:
-        samples_at_once: The chunk size of the outer loop.
-        settings_at_once: That of the inner loop.
-    """
-
-    solver: str
-    bounds: tuple[float, float]
-    metrics: tuple[str, ...]
-    samples_at_once: int
-    settings_at_once: int
-
-
 def fit_and_score(
-    val: Rows,
-    test: Rows,
-    transition: Array,
-    true_diagonal: Array,
-    identity_mix: ArrayLike,
-    plan: Plan,
-) -> dict[str, Array]:
-    """Returns one row of the table, without its axes."""
+    val: Rows, test: Rows, transition: Array, true_diagonal: Array, options: SweepOptions
+) -> Columns:
+    """Fits a temperature through the matrix, and returns one row of the table without its axes."""
     identity = jnp.eye(len(transition), dtype=jnp.float32)
-    transition = identity_mix * identity + (1 - identity_mix) * transition
+    transition = options.identity_mix * identity + (1 - options.identity_mix) * transition
     fit = fit_temperature(
         val.logits,
         val.labels,
         transition,
         weights=val.weights,
-        solver=plan.solver,
-        bounds=plan.bounds,
+        solver=options.solver,
+        bounds=options.bounds,
     )
     row = {name: getattr(fit, name) for name in ("temperature", *STATUS)}
     row["matrix_error"] = jnp.mean(jnp.diag(transition) - true_diagonal)
-    if plan.metrics:
+    if options.metrics:
         probs = apply_temperature(test.logits, fit.temperature)
         predictions = predictions_of(probs, test.labels, test.weights)
         if test.unmixing is not None:
             correct = test.unmixing[test.labels, top_class(probs)]
             predictions = predictions._replace(correct=correct, unmixing=test.unmixing)
-        row |= summarise_predictions(predictions, test.weights, plan.metrics, NUM_BINS)
+        row |= summarise_predictions(predictions, test.weights, options.metrics, NUM_BINS)
     return row

@@ -1,4 +1,7 @@
-"""The compiled sweep of fresh corruption: one model, with its clean labels corrupted anew."""
+"""The sweep of fresh corruption: one model, with its clean validation labels corrupted anew.
+
+The kind of noise, its rate and its seed are all traced, so one program serves them all.
+"""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -8,22 +11,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
 from transts_jax.core.names import check_choice
 from transts_jax.inputs.checks import check_labels
 from transts_jax.noise import NOISE_KINDS, draw_labels, matrices
+from transts_jax.scores import Scores
 from transts_jax.sweeps.batching import (
-    Plan,
+    NOISE_AXES,
+    Axes,
+    Columns,
     Rows,
     Runs,
+    SweepOptions,
+    chunk_sizes,
+    combinations,
     drawn_rows,
     fit_and_score,
+    in_32_bits,
+    labelled,
     map_in_chunks,
     pick_run,
+    stack_runs,
 )
 from transts_jax.transition import ESTIMATORS
 
+ORACLE = "oracle"
 _INSTANCE_DEPENDENT = ("instance_dependent", "sridn")
 _NEEDS = {
     "asymmetric": "class_map= or superclasses=; without them, use pair_flip or uneven",
@@ -38,14 +51,6 @@ class Classes(NamedTuple):
 
     targets: Any
     superclasses: Any
-
-
-class NoiseSetting(NamedTuple):
-    """One corruption. `kind` is an index from `kind_indices`."""
-
-    kind: Any
-    rate: Any
-    seed: Any
 
 
 def check_classes(
@@ -98,67 +103,73 @@ def check_fresh_kind(kind: str) -> None:
     check_choice("noise_kind for fresh corruption", kind, choices)
 
 
-def kind_indices(kinds: Sequence[str], num_classes: int, classes: Classes) -> list[int]:
-    """Checks the kinds, and returns them as numbers that can be traced."""
+def _kind_indices(kinds: Sequence[str], num_classes: int, classes: Classes) -> list[int]:
+    """Returns the kinds as numbers that can be traced, if what each one needs is known."""
     available = list(_builders(num_classes, classes))
     for kind in kinds:
-        check_fresh_kind(kind)
         if kind not in available:
             need = _NEEDS.get(kind, "a matrix, and a registered kind has none")
             raise ValueError(f"Fresh corruption with {kind!r} noise needs {need}.")
     return [available.index(kind) for kind in kinds]
 
 
-def plant_noise(
-    setting: NoiseSetting, labels: Array, num_classes: int, classes: Classes
+def _plant_noise(
+    setting: Columns, labels: Array, num_classes: int, classes: Classes
 ) -> tuple[Array, Array]:
     """Returns the labels that `noise.corrupt` gives for `jax.random.key(seed)`, and the matrix."""
-    builders, key = _builders(num_classes, classes), jax.random.key(setting.seed)
+    kind, rate, seed = (setting[axis] for axis in NOISE_AXES)
+    builders, key = _builders(num_classes, classes), jax.random.key(seed)
     matrix_key, uneven_draw_key = jax.random.split(key)
-    matrix = lax.switch(setting.kind, list(builders.values()), matrix_key, setting.rate)
-    draw_key = jnp.where(setting.kind == list(builders).index("uneven"), uneven_draw_key, key)
+    matrix = lax.switch(kind, list(builders.values()), matrix_key, rate)
+    draw_key = jnp.where(kind == list(builders).index("uneven"), uneven_draw_key, key)
     return draw_labels(draw_key, labels, matrix), matrix
 
 
-ORACLE = "oracle"
-
-
-class FreshSample(NamedTuple):
-    """A draw of the validation rows, and Dual-T's percentile. Either may be None."""
-
-    draw: Any
-    percentile: Any
-
-
-@functools.partial(jax.jit, static_argnames=("plan", "estimator"))
 def sweep_fresh(
+    scores: Scores, axes: Axes, estimator: str, classes: Classes, options: SweepOptions
+) -> Columns:
+    """Returns the table's columns, with the matrix from `estimator` or else the planted one."""
+    if scores.val_clean_labels is None:
+        raise ValueError("Fresh corruption needs val_clean_labels, and the scores have none.")
+    runs = stack_runs([scores], clean_labels=True)
+    filled: Axes = {"noise_kind": ["symmetric"], "seed": [0], **axes}
+    samples = combinations(filled, ("bootstrap", "percentile"))
+    settings = combinations(filled, NOISE_AXES)
+    kinds = _kind_indices(settings["noise_kind"].tolist(), scores.num_classes, classes)
+    traced = in_32_bits(settings | {"noise_kind": np.array(kinds)})
+    outputs = _sweep(runs, in_32_bits(samples), traced, classes, options, estimator)
+    # The noise varies slowest, as it does with stacked runs.
+    return {name: x.T.flatten() for name, x in labelled(samples, settings, outputs).items()}
+
+
+@functools.partial(jax.jit, static_argnames="estimator")
+def _sweep(
     runs: Runs,
-    samples: FreshSample,
-    settings: NoiseSetting,
+    samples: Columns,
+    settings: Columns,
     classes: Classes,
-    bootstrap_seed: ArrayLike,
-    identity_mix: ArrayLike,
-    *,
-    plan: Plan,
+    options: SweepOptions,
     estimator: str,
-) -> dict[str, Array]:
-    """Returns columns of shape (samples, settings), given one run with clean validation labels."""
+) -> Columns:
     run = pick_run(runs, 0)
+    samples_at_once, settings_at_once = chunk_sizes(runs, samples, settings, options)
+    if estimator == "dual_t":
+        # Its anchors branch on their depth, and a batch of samples would take every branch.
+        samples_at_once = 1
 
-    def sweep_sample(sample: FreshSample) -> dict[str, Array]:
-        rows = drawn_rows(run.val, sample.draw, bootstrap_seed)
+    def sweep_sample(sample: Columns) -> Columns:
+        rows = drawn_rows(run.val, sample.get("bootstrap"), options.bootstrap_seed)
         logits, estimator_logits = run.val.logits[rows], run.estimator[rows]
-        options = {} if sample.percentile is None else {"percentile": sample.percentile}
+        percentile = {"percentile": sample["percentile"]} if "percentile" in sample else {}
 
-        def score(setting: NoiseSetting) -> dict[str, Array]:
-            noisy, planted = plant_noise(setting, run.val.labels, logits.shape[1], classes)
+        def score(setting: Columns) -> Columns:
+            noisy, planted = _plant_noise(setting, run.val.labels, logits.shape[1], classes)
             val, matrix = Rows(logits, noisy[rows], None), planted
             if estimator != ORACLE:
-                matrix = ESTIMATORS[estimator](estimator_logits, val.labels, **options).transition
-            return fit_and_score(val, run.test, matrix, jnp.diag(planted), identity_mix, plan)
+                estimate = ESTIMATORS[estimator]
+                matrix = estimate(estimator_logits, val.labels, **percentile).transition
+            return fit_and_score(val, run.test, matrix, jnp.diag(planted), options)
 
-        return map_in_chunks(score, settings, plan.settings_at_once)
+        return map_in_chunks(score, settings, settings_at_once)
 
-    if not jax.tree.leaves(samples):
-        return sweep_sample(samples)
-    return map_in_chunks(sweep_sample, samples, plan.samples_at_once)
+    return map_in_chunks(sweep_sample, samples, samples_at_once) if samples else sweep_sample({})

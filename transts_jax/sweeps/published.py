@@ -1,25 +1,34 @@
-"""The compiled sweep of TransTS as published: each run's matrix comes from its anchors."""
+"""The sweep of TransTS as published: each run's matrix comes from its anchors."""
 
 import functools
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Int
+from jaxtyping import Array, Int
 
 from transts_jax.core.likelihood import logit_gaps
 from transts_jax.core.rows import row_weights
+from transts_jax.scores import Scores
 from transts_jax.sweeps.batching import (
-    Plan,
+    Axes,
+    Columns,
     Rows,
     Runs,
+    SweepOptions,
+    chunk_sizes,
+    combinations,
     drawn_rows,
     fit_and_score,
+    in_32_bits,
+    labelled,
     map_in_chunks,
     pick_run,
+    stack_runs,
 )
 from transts_jax.transition.anchors import (
+    NUM_ANCHORS,
     anchor_ranks,
     average_anchors,
     count_predictions,
@@ -29,42 +38,34 @@ from transts_jax.transition.anchors import (
 _FEWEST_SLOTS = 64
 
 
-class Sample(NamedTuple):
-    """A run, and a draw of its validation rows or None for the rows as they are."""
+def sweep_published(
+    scores: list[Scores], run_labels: Axes, axes: Axes, options: SweepOptions
+) -> Columns:
+    """Returns the table's columns. `run_labels` has each run's noise, if runs are stacked."""
+    runs = stack_runs(scores)
+    filled = {"run": list(range(len(scores))), "num_anchors": [NUM_ANCHORS]} | axes
+    samples = combinations(filled, ("run", "bootstrap"))
+    settings = combinations(filled, ("percentile", "num_anchors"))
+    # The room for anchors is static. It is rounded up, so that other counts need no compilation.
+    power_of_two = 1 << (max(filled["num_anchors"]) - 1).bit_length()
+    num_slots = min(runs.val.logits.shape[1], max(_FEWEST_SLOTS, power_of_two))
+    outputs = _sweep(runs, in_32_bits(samples), in_32_bits(settings), options, num_slots)
+    columns = {name: x.flatten() for name, x in labelled(samples, settings, outputs).items()}
+    if "num_anchors" not in axes:
+        del columns["num_anchors"]
+    return columns | {axis: np.array(x)[columns["run"]] for axis, x in run_labels.items()}
 
-    run: Any
-    draw: Any
 
-
-class AnchorSetting(NamedTuple):
-    """The paper's τ, or None to follow the class share, and the number of anchors."""
-
-    percentile: Any
-    num_anchors: Any
-
-
-def slots_for(num_anchors: int, num_rows: int) -> int:
-    """Rounds the static room for anchors up, so that other counts need no new compilation."""
-    return min(num_rows, max(_FEWEST_SLOTS, 1 << (num_anchors - 1).bit_length()))
-
-
-@functools.partial(jax.jit, static_argnames=("plan", "num_slots"))
-def sweep_anchors(
-    runs: Runs,
-    samples: Sample,
-    settings: AnchorSetting,
-    bootstrap_seed: ArrayLike,
-    identity_mix: ArrayLike,
-    *,
-    plan: Plan,
-    num_slots: int,
-) -> dict[str, Array]:
-    """Returns columns of shape (samples, settings)."""
+@functools.partial(jax.jit, static_argnames="num_slots")
+def _sweep(
+    runs: Runs, samples: Columns, settings: Columns, options: SweepOptions, num_slots: int
+) -> Columns:
+    samples_at_once, settings_at_once = chunk_sizes(runs, samples, settings, options, num_slots)
     runs = runs._replace(estimator=jax.nn.softmax(logit_gaps(runs.estimator)))
 
-    def load(sample: Sample) -> tuple[Runs, Array]:
-        run = pick_run(runs, sample.run)
-        rows = drawn_rows(run.val, sample.draw, bootstrap_seed)
+    def load(sample: Columns) -> tuple[Runs, Array]:
+        run = pick_run(runs, sample["run"])
+        rows = drawn_rows(run.val, sample.get("bootstrap"), options.bootstrap_seed)
         val = Rows(run.val.logits[rows], run.val.labels[rows], run.val.weights)
         kept = row_weights(val.weights, len(val.labels)) > 0
         return run._replace(val=val, estimator=run.estimator[rows]), kept
@@ -75,24 +76,24 @@ def sweep_anchors(
 
     deepest = lax.map(lambda sample: ranks_in(*load(sample))[0].max(), samples).max()
 
-    def sweep_sample(sample: Sample) -> dict[str, Array]:
+    def sweep_sample(sample: Columns) -> Columns:
         run, kept = load(sample)
         ranks, filled = ranks_in(run, kept)
 
-        def score(slots: tuple[Array, Array]) -> dict[str, Array]:
+        def score(slots: tuple[Array, Array]) -> Columns:
             anchors, weights = slots
             matrix = average_anchors(run.estimator[anchors], weights).transition
-            return fit_and_score(run.val, run.test, matrix, run.true_diagonal, identity_mix, plan)
+            return fit_and_score(run.val, run.test, matrix, run.true_diagonal, options)
 
         anchors = _rows_at_ranks(run.estimator, kept, ranks, deepest)
-        return map_in_chunks(score, (anchors, filled.astype(jnp.float32)), plan.settings_at_once)
+        return map_in_chunks(score, (anchors, filled.astype(jnp.float32)), settings_at_once)
 
-    return map_in_chunks(sweep_sample, samples, plan.samples_at_once)
+    return map_in_chunks(sweep_sample, samples, samples_at_once)
 
 
-def _ranks(predictions: Array, setting: AnchorSetting, num_slots: int) -> tuple[Array, Array]:
-    ranks, filled = anchor_ranks(predictions, setting.percentile, num_slots)
-    filled &= jnp.arange(num_slots)[None] < setting.num_anchors
+def _ranks(predictions: Array, setting: Columns, num_slots: int) -> tuple[Array, Array]:
+    ranks, filled = anchor_ranks(predictions, setting.get("percentile"), num_slots)
+    filled &= jnp.arange(num_slots)[None] < setting["num_anchors"]
     return jnp.where(filled, ranks, 0), filled
 
 

@@ -1,40 +1,30 @@
-"""`sweep`: it checks the request, lays out the grid, runs it and labels the results."""
+"""`sweep`: the checks of its arguments, and the table that it returns."""
 
 import csv
 import io
-import itertools
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from transts_jax.core.files import PathLike, write_text
-from transts_jax.core.names import NameTable, check_choice
+from transts_jax.core.names import check_choice
 from transts_jax.core.temperature_search import PAPER_BOUNDS
 from transts_jax.inputs.text_files import guard_formula
 from transts_jax.metrics.table import choose_metrics
 from transts_jax.options import check_bounds, check_count, check_percentile, check_seed, check_share
 from transts_jax.scores import Scores
-from transts_jax.sweeps import batching
-from transts_jax.sweeps.batching import STATUS, Plan, Runs, stack_runs
-from transts_jax.sweeps.fresh import (
-    ORACLE,
-    FreshSample,
-    NoiseSetting,
-    check_classes,
-    check_fresh_kind,
-    kind_indices,
-    sweep_fresh,
-)
-from transts_jax.sweeps.published import AnchorSetting, Sample, slots_for, sweep_anchors
-from transts_jax.transition.anchors import NUM_ANCHORS
+from transts_jax.sweeps.batching import NOISE_AXES, STATUS, Axes, SweepOptions
+from transts_jax.sweeps.fresh import ORACLE, check_classes, check_fresh_kind, sweep_fresh
+from transts_jax.sweeps.published import sweep_published
 
-NOISE_AXES = ("noise_kind", "noise_rate", "seed")
 AXES = (*NOISE_AXES, "bootstrap", "percentile", "num_anchors")
+PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
+DEFAULT_METRICS = ("accuracy", "ece", "adaptive_ece", "classwise_ece", "nll", "brier")
+MEMORY_BUDGET = 2**28
 _ANCHOR_AXES_OF = {
     "anchor": ("percentile", "num_anchors"),
     "confident_learning": (),
@@ -42,7 +32,7 @@ _ANCHOR_AXES_OF = {
     ORACLE: (),
 }
 
-Axes = dict[str, list[Any]]
+RunsByNoise = Mapping[tuple[str, float, int], Scores]
 
 
 def default_percentiles(num_classes: int) -> list[float]:
@@ -53,69 +43,6 @@ def default_percentiles(num_classes: int) -> list[float]:
         [99.0, 99.1, 99.2]
     """
     return [round(100 - 10 * step / num_classes, 5) for step in range(10, -1, -1)]
-
-
-def check_value(axis: str, value: Any) -> Any:
-    """Returns one value of an axis as a plain number or string."""
-    if axis == "noise_kind":
-        if not isinstance(value, str):
-            raise TypeError(f"noise_kind must hold names, such as 'symmetric', not {value!r}.")
-        return str(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{axis} must hold single numbers, not {value!r}.")
-    if axis == "noise_rate":
-        if not 0 <= float(value) <= 1:
-            raise ValueError(f"noise_rate must be a fraction from 0 to 1, not {value}.")
-        return float(str(value) if isinstance(value, np.floating) else value)
-    if axis == "percentile":
-        # By way of text, so that a float32 99.6 is labelled 99.6.
-        return float(str(check_percentile(axis, value)))
-    return check_seed(axis, value) if axis == "seed" else check_count(axis, value)
-
-
-def check_axes(given: Mapping[str, Any]) -> Axes:
-    """Returns the values of each axis that is not None, in the order of `AXES`."""
-    return {axis: _values(axis, given[axis]) for axis in AXES if given.get(axis) is not None}
-
-
-def _values(axis: str, given: Any) -> list[Any]:
-    if axis == "bootstrap":
-        if isinstance(given, bool) or not isinstance(given, numbers.Integral) or int(given) < 1:
-            raise ValueError(f"bootstrap must be the number of draws, from 1 up, not {given!r}.")
-        return list(range(int(given)))
-    if hasattr(given, "__array__"):
-        given = np.atleast_1d(np.asarray(given))
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    values = [check_value(axis, value) for value in (given if many else [given])]
-    if not values:
-        raise ValueError(f"{axis} is empty. Give it values, or leave it out.")
-    if len(set(values)) < len(values):
-        repeated = next(value for value in values if values.count(value) > 1)
-        raise ValueError(f"{axis} has {repeated!r} twice.")
-    return values
-
-
-def check_estimator(transition: str, axes: Axes) -> None:
-    """Raises unless the source of the matrix suits the axes."""
-    corrupts = any(axis in axes for axis in NOISE_AXES)
-    if corrupts and isinstance(transition, str) and transition in ("anchor", "patrini"):
-        raise ValueError(
-            "Anchors never read labels, so corrupting one model's labels afresh would not change "
-            "their matrix. To vary the noise under TransTS, stack runs that were trained under "
-            "each noise: {(noise_kind, noise_rate, seed): scores}. To corrupt afresh, set "
-            "transition to confident_learning, dual_t or oracle."
-        )
-    allowed = NameTable("transition for a sweep", _ANCHOR_AXES_OF)[transition]
-    for axis in ("percentile", "num_anchors"):
-        if axis in axes and axis not in allowed:
-            raise ValueError(f"The transition {transition!r} has no {axis} to sweep.")
-    if transition != "anchor" and "noise_rate" not in axes:
-        raise ValueError(f"The transition {transition!r} corrupts afresh, so it needs noise_rate.")
-    for kind in axes.get("noise_kind", ()):
-        check_fresh_kind(kind)
-
-
-PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
 
 
 class SweepResult(dict[str, NDArray[Any]]):
@@ -145,24 +72,14 @@ class SweepResult(dict[str, NDArray[Any]]):
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow(self)
-        writer.writerows(map(_cells, self.rows()))
+        writer.writerows(map(_cell, row.values()) for row in self.rows())
         write_text(path, text.getvalue())
-
-
-def _cells(row: Mapping[str, Any]) -> list[Any]:
-    return [_cell(value) for value in row.values()]
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.7g}"
     return guard_formula(value) if isinstance(value, str) else value
-
-
-DEFAULT_METRICS = ("accuracy", "ece", "adaptive_ece", "classwise_ece", "nll", "brier")
-
-RunsByNoise = Mapping[tuple[str, float, int], Scores]
-Columns = dict[str, Any]
 
 
 def sweep(
@@ -227,23 +144,92 @@ def sweep(
     check_estimator(transition, axes)
     num_classes = runs[0].num_classes
     check_choice("solver", solver, ("newton", "grid"))
-    names = check_metrics(metrics, num_classes)
-    plan = Plan(solver, check_bounds("bounds", bounds), names, 1, 1)
-    budget = check_memory_budget(memory_budget)
-    shared = (
-        np.int32(check_seed("bootstrap_seed", bootstrap_seed)),
-        np.float32(check_share("identity_mix", identity_mix or 0)),
+    options = SweepOptions(
+        metrics=check_metrics(metrics, num_classes),
+        solver=solver,
+        bounds=check_bounds("bounds", bounds),
+        memory_budget=check_memory_budget(memory_budget),
+        bootstrap_seed=np.int32(check_seed("bootstrap_seed", bootstrap_seed)),
+        identity_mix=np.float32(check_share("identity_mix", identity_mix or 0)),
     )
 
     if transition == "anchor":
         if class_map is not None or superclasses is not None:
             raise TypeError("class_map and superclasses are for fresh corruption only.")
-        mode, columns = PUBLISHED, _published(runs, run_labels, axes, plan, budget, shared)
+        mode, columns = PUBLISHED, sweep_published(runs, run_labels, axes, options)
     else:
         classes = check_classes(class_map, superclasses, num_classes)
-        mode = FRESH_CORRUPTION
-        columns = _fresh(runs[0], axes, transition, classes, plan, budget, shared)
-    return _table(mode, transition, columns, names)
+        mode, columns = FRESH_CORRUPTION, sweep_fresh(runs[0], axes, transition, classes, options)
+
+    if np.isnan(columns["matrix_error"]).all():
+        del columns["matrix_error"]
+    count = len(columns["temperature"])
+    order = (*AXES, "temperature", *STATUS, "matrix_error", *options.metrics)
+    return SweepResult(
+        mode=np.full(count, mode),
+        transition=np.full(count, transition),
+        **{name: columns[name] for name in order if name in columns},
+    )
+
+
+def _check_value(axis: str, value: Any) -> Any:
+    """Returns one value of an axis as a plain number or string."""
+    if axis == "noise_kind":
+        if not isinstance(value, str):
+            raise TypeError(f"noise_kind must hold names, such as 'symmetric', not {value!r}.")
+        return str(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{axis} must hold single numbers, not {value!r}.")
+    if axis == "noise_rate":
+        if not 0 <= float(value) <= 1:
+            raise ValueError(f"noise_rate must be a fraction from 0 to 1, not {value}.")
+        return float(str(value) if isinstance(value, np.floating) else value)
+    if axis == "percentile":
+        # By way of text, so that a float32 99.6 is labelled 99.6.
+        return float(str(check_percentile(axis, value)))
+    return check_seed(axis, value) if axis == "seed" else check_count(axis, value)
+
+
+def check_axes(given: Mapping[str, Any]) -> Axes:
+    """Returns the values of each axis that is not None, in the order of `AXES`."""
+    return {axis: _values(axis, given[axis]) for axis in AXES if given.get(axis) is not None}
+
+
+def _values(axis: str, given: Any) -> list[Any]:
+    if axis == "bootstrap":
+        if isinstance(given, bool) or not isinstance(given, numbers.Integral) or int(given) < 1:
+            raise ValueError(f"bootstrap must be the number of draws, from 1 up, not {given!r}.")
+        return list(range(int(given)))
+    if hasattr(given, "__array__"):
+        given = np.atleast_1d(np.asarray(given))
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    values = [_check_value(axis, value) for value in (given if many else [given])]
+    if not values:
+        raise ValueError(f"{axis} is empty. Give it values, or leave it out.")
+    if len(set(values)) < len(values):
+        repeated = next(value for value in values if values.count(value) > 1)
+        raise ValueError(f"{axis} has {repeated!r} twice.")
+    return values
+
+
+def check_estimator(transition: str, axes: Axes) -> None:
+    """Raises unless the source of the matrix suits the axes."""
+    corrupts = any(axis in axes for axis in NOISE_AXES)
+    if corrupts and isinstance(transition, str) and transition in ("anchor", "patrini"):
+        raise ValueError(
+            "Anchors never read labels, so corrupting one model's labels afresh would not change "
+            "their matrix. To vary the noise under TransTS, stack runs that were trained under "
+            "each noise: {(noise_kind, noise_rate, seed): scores}. To corrupt afresh, set "
+            "transition to confident_learning, dual_t or oracle."
+        )
+    check_choice("transition for a sweep", transition, _ANCHOR_AXES_OF)
+    for axis in ("percentile", "num_anchors"):
+        if axis in axes and axis not in _ANCHOR_AXES_OF[transition]:
+            raise ValueError(f"The transition {transition!r} has no {axis} to sweep.")
+    if transition != "anchor" and "noise_rate" not in axes:
+        raise ValueError(f"The transition {transition!r} corrupts afresh, so it needs noise_rate.")
+    for kind in axes.get("noise_kind", ()):
+        check_fresh_kind(kind)
 
 
 def check_metrics(metrics: Sequence[str] | None, num_classes: int) -> tuple[str, ...]:
@@ -257,7 +243,7 @@ def check_metrics(metrics: Sequence[str] | None, num_classes: int) -> tuple[str,
 def check_memory_budget(budget: Any) -> int:
     """Returns the budget in bytes."""
     if budget is None:
-        return batching.MEMORY_BUDGET
+        return MEMORY_BUDGET
     if not isinstance(budget, numbers.Real) or not 1 <= float(budget) < math.inf:
         raise ValueError(f"memory_budget must be a number of bytes, from 1 up, not {budget!r}.")
     return int(float(budget))
@@ -278,103 +264,5 @@ def _check_runs(scores: Any) -> tuple[list[Scores], Axes]:
     if len(counts := {run.num_classes for run in scores.values()}) > 1:
         raise ValueError(f"The runs must have one number of classes, not {sorted(counts)}.")
     return list(scores.values()), {
-        axis: [check_value(axis, key[i]) for key in scores] for i, axis in enumerate(NOISE_AXES)
+        axis: [_check_value(axis, key[i]) for key in scores] for i, axis in enumerate(NOISE_AXES)
     }
-
-
-def _grid(axes: Axes, names: Iterable[str]) -> Columns:
-    """Returns every combination of those named axes that exist, as columns."""
-    present = [name for name in names if name in axes]
-    rows = itertools.product(*(axes[name] for name in present))
-    return dict(zip(present, map(np.array, zip(*rows, strict=True)), strict=True))
-
-
-def _traced(grid: Columns, name: str) -> Any:
-    if name not in grid:
-        return None
-    return grid[name].astype(np.float32 if grid[name].dtype.kind == "f" else np.int32)
-
-
-def _count(grid: Columns) -> int:
-    return max(map(len, grid.values()), default=1)
-
-
-def _chunked(
-    plan: Plan, runs: Runs, samples: Columns, settings: Columns, num_slots: int, budget: int
-) -> Plan:
-    _, val_rows, num_classes = runs.val.logits.shape
-    test_rows = runs.test.logits.shape[1] if plan.metrics else 0
-    each = batching.setting_bytes(val_rows, test_rows, num_classes, num_slots, plan.solver)
-    inner = batching.chunk_size(_count(settings), each, budget)
-    outer = batching.chunk_size(_count(samples), inner * each, budget)
-    return plan._replace(samples_at_once=outer, settings_at_once=inner)
-
-
-def _labelled(samples: Columns, settings: Columns, outputs: Any) -> Columns:
-    return {
-        **{name: np.repeat(x, _count(settings)) for name, x in samples.items()},
-        **{name: np.tile(x, _count(samples)) for name, x in settings.items()},
-        **{name: x.flatten() for name, x in jax.device_get(outputs).items()},
-    }
-
-
-def _published(
-    scores: list[Scores], run_labels: Axes, axes: Axes, plan: Plan, budget: int, shared: Any
-) -> Columns:
-    runs = stack_runs(scores)
-    filled = {"run": list(range(len(scores))), "num_anchors": [NUM_ANCHORS]} | axes
-    samples = _grid(filled, ("run", "bootstrap"))
-    settings = _grid(filled, ("percentile", "num_anchors"))
-    num_slots = slots_for(max(filled["num_anchors"]), runs.val.logits.shape[1])
-    outputs = sweep_anchors(
-        runs,
-        Sample(_traced(samples, "run"), _traced(samples, "bootstrap")),
-        AnchorSetting(_traced(settings, "percentile"), _traced(settings, "num_anchors")),
-        *shared,
-        plan=_chunked(plan, runs, samples, settings, num_slots, budget),
-        num_slots=num_slots,
-    )
-    columns = _labelled(samples, settings, outputs)
-    if "num_anchors" not in axes:
-        del columns["num_anchors"]
-    return columns | {axis: np.array(x)[columns["run"]] for axis, x in run_labels.items()}
-
-
-def _fresh(
-    scores: Scores, axes: Axes, estimator: str, classes: Any, plan: Plan, budget: int, shared: Any
-) -> Columns:
-    if scores.val_clean_labels is None:
-        raise ValueError("Fresh corruption needs val_clean_labels, and the scores have none.")
-    runs = stack_runs([scores], clean_labels=True)
-    filled: Axes = {"noise_kind": ["symmetric"], "seed": [0], **axes}
-    samples, settings = _grid(filled, ("bootstrap", "percentile")), _grid(filled, NOISE_AXES)
-    kinds = kind_indices(settings["noise_kind"].tolist(), scores.num_classes, classes)
-    noise = np.array(kinds, np.int32), _traced(settings, "noise_rate"), _traced(settings, "seed")
-    plan = _chunked(plan, runs, samples, settings, 0, budget)
-    if estimator == "dual_t":
-        # Its anchors branch on their depth, and a batch of samples would take every branch.
-        plan = plan._replace(samples_at_once=1)
-    outputs = sweep_fresh(
-        runs,
-        FreshSample(_traced(samples, "bootstrap"), _traced(samples, "percentile")),
-        NoiseSetting(*noise),
-        classes,
-        *shared,
-        plan=plan,
-        estimator=estimator,
-    )
-    # The noise goes first, as it does with stacked runs.
-    columns = _labelled(samples, settings, outputs)
-    return {name: x.reshape(_count(samples), -1).T.flatten() for name, x in columns.items()}
-
-
-def _table(mode: str, transition: str, columns: Columns, metrics: Sequence[str]) -> SweepResult:
-    if np.isnan(columns["matrix_error"]).all():
-        del columns["matrix_error"]
-    count = len(columns["temperature"])
-    order = (*AXES, "temperature", *STATUS, "matrix_error", *metrics)
-    return SweepResult(
-        mode=np.full(count, mode),
-        transition=np.full(count, transition),
-        **{name: columns[name] for name in order if name in columns},
-    )

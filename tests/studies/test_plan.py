@@ -10,7 +10,7 @@ from tests.runs import short_config
 from transts_jax.experiments.builders import create_method
 from transts_jax.experiments.workdir import requested_arrays
 from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, plan, vary
-from transts_jax.studies.jobs import Slot, find_slots, jobs_for, last_error
+from transts_jax.studies.jobs import Slot, find_slots, jobs_for
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.papers import noises, percentiles
 from transts_jax.studies.plan import Planner, select
@@ -126,12 +126,6 @@ def test_ones_own_data_names_a_run_by_its_place_and_content(tmp_path):
     assert first not in (name(tmp_path / "a", b"21"), name(tmp_path / "b", b"12"))
     moved = [plan.run_name(short_config(data__name="cifar10", data__dir=x)) for x in "ab"]
     assert moved[0] == moved[1]
-
-
-def test_the_reason_for_a_failure_is_its_error_and_not_what_follows():
-    log = "error: Earlier.\nTraceback:\n  x\nAttributeError: no step\n---\nFor simplicity, JAX has"
-    assert last_error(log) == "AttributeError: no step"
-    assert last_error("Training\nerror: No folder.\n") == "No folder."
 
 
 def test_filters_combine_and_take_patterns():

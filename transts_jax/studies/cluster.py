@@ -8,7 +8,7 @@ from typing import Any
 
 import submitit
 
-from transts_jax.studies.jobs import Endings, Job, last_error
+from transts_jax.studies.jobs import Endings, Job
 
 # Slurm refuses a longer array, unless it was set up otherwise.
 _LONGEST_ARRAY = 1000
@@ -49,7 +49,7 @@ def run_on_cluster(jobs: Sequence[Job], executor: submitit.Executor) -> Endings:
             time.sleep(1)
             for job, submitted in [pair for pair in waiting if pair[1].done()]:
                 waiting.remove((job, submitted))
-                yield job, _reason(submitted)
+                yield job, _reason(job, submitted)
     finally:
         for _, submitted in waiting:
             submitted.cancel(check=False)
@@ -62,12 +62,10 @@ def _submit(jobs: Sequence[Job], executor: submitit.Executor) -> list[submitit.J
         raise OSError(f"Slurm refused the jobs: {error}") from error
 
 
-def _reason(submitted: submitit.Job[None]) -> str | None:
+def _reason(job: Job, submitted: submitit.Job[None]) -> str | None:
     error = submitted.exception()
     if error is None:
         return None
-    where = f"See {submitted.paths.stderr}"
-    if isinstance(error, submitit.core.utils.FailedJobError):
-        trace = str(error).split("\n----------------------\n")[1]
-        return f"{last_error(trace) or 'It failed.'} {where}"
-    return f"It was stopped before it finished. {where}"
+    raised = isinstance(error, submitit.core.utils.FailedJobError)
+    reason = (job.failure or "It failed.") if raised else "It was stopped before it finished."
+    return f"{reason} See {submitted.paths.stderr}"

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import collections
 import dataclasses
 import functools
 import os
@@ -13,18 +14,18 @@ from typing import Any
 
 import jax
 
-from transts_jax.core.files import replace_atomically, write_text
+from transts_jax.core.names import import_file
 from transts_jax.core.problems import exit_on_user_error, needs_extra
 from transts_jax.experiments.config_files import config_name
 from transts_jax.experiments.workdir import digest
 from transts_jax.report.table import print_cells
 from transts_jax.studies import cost
-from transts_jax.studies.jobs import Endings, Job, find_slots, jobs_for, run_jobs, run_locally
+from transts_jax.studies.jobs import Endings, Job, Slot, find_slots, jobs_for, run_jobs, run_locally
 from transts_jax.studies.plan import Cell, Planner, select
 from transts_jax.studies.study import load_study
-from transts_jax.studies.tables import FORMATS, Filled, draw, fill, grid
+from transts_jax.studies.tables import Filled, fill, grid, write
 
-_MOST_JOBS_LISTED = 20
+_MOST_JOBS_LISTED = 10
 _MOST_COLUMNS_PRINTED = 8
 
 
@@ -44,19 +45,28 @@ def _literal(text: str) -> Any:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        description="Runs what a study's tables still lack, and writes them.", allow_abbrev=False
+        description="Trains and scores the runs that a study's tables lack, and writes the tables.",
+        allow_abbrev=False,
     )
     add = parser.add_argument
     pairs = functools.partial(add, type=_pair, action="append", default=[])
-    add("--config", required=True, metavar="FILE[:VARIANT]", help="a file in configs/studies/")
+    add("--config", required=True, metavar="FILE[:VARIANT]", help="a study, as in configs/studies/")
     add("--workdir", type=Path, default=Path("runs/studies"), help="default: %(default)s")
+    add(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a Python file that registers your own methods; may be repeated",
+    )
     pairs("--only", metavar="AXIS=LABEL,...", help="run these cells alone: table=table2, loss=mm*")
-    add("--seeds", type=int, nargs="+", help="in place of the study's")
-    pairs("--data", metavar="NAME=DIR", help="where a data set lies: cifar10=~/data")
-    pairs("--set", metavar="FIELD=VALUE", help="change every run: train.epochs=100")
+    add("--seeds", type=int, nargs="+", help="use these seeds in place of the study's")
+    pairs("--data", metavar="NAME=DIR", help="the folder of a data set: cifar10=~/data")
+    pairs("--set", metavar="FIELD=VALUE", help="change a field in every run: train.epochs=100")
     add("--plan", action="store_true", help="list every job, write the tables, and run nothing")
     add("--rescore", action="store_true", help="score the trained runs again, and start no other")
-    add("--jobs", type=int, help="how many at once; default: one for each GPU, or else 1")
+    add("--jobs", type=int, help="how many jobs run at once; default: one for each GPU, or else 1")
     add("--cluster", choices=("slurm", "local"), help="submit through this executor of submitit")
     pairs("--submitit", metavar="OPTION=VALUE", help="for --cluster: slurm_partition=gpu")
     return parser
@@ -75,6 +85,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(args: argparse.Namespace) -> dict[str, str]:
+    for file in args.imports:
+        import_file(file)
     study = load_study(args.config)
     study = dataclasses.replace(study, seeds=args.seeds or study.seeds)
     overrides = {field: _literal(value) for field, value in args.set}
@@ -95,13 +107,14 @@ def _run(args: argparse.Namespace) -> dict[str, str]:
 
     # A mistake in the published figures should not wait for the last job.
     filled()
-    jobs = jobs_for(chosen, args.config, folder, rescore=args.rescore)
+    imports = [Path(file).expanduser().resolve() for file in args.imports]
+    jobs = jobs_for(chosen, args.config, folder, rescore=args.rescore, imports=imports)
     _print_plan(chosen, jobs, folder, args)
     execute = None if args.plan or not jobs else _executor(args, folder)
     try:
         return run_jobs(jobs, execute) if execute else {}
     finally:
-        _write(filled(), args.workdir.expanduser() / "tables" / name, show=not args.plan)
+        _write_and_print(filled(), args.workdir.expanduser() / "tables" / name, show=not args.plan)
 
 
 def _data_dirs(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
@@ -133,50 +146,63 @@ def _print_plan(
     runs = {run.name for cell in cells for run, _ in cell.repeats} | {job.name for job in jobs}
     to_train = sum(job.trains for job in jobs)
     print(
-        f"{len(cells):,} cells need {len(runs):,} runs: {len(runs) - len(jobs):,} finished, "
-        f"{to_train:,} to train, {len(jobs) - to_train:,} to score without training."
+        f"The study needs {_count(len(runs), 'run')} for {_count(len(cells), 'cell')}: "
+        f"{len(runs) - len(jobs):,} finished, {to_train:,} to train, "
+        f"{len(jobs) - to_train:,} to score without training."
     )
     if not jobs:
         return
-    slots = [] if args.cluster == "slurm" else find_slots(args.jobs)
-    on_gpus = not slots or slots[0].gpu is not None
-    cores = len(slots[0].cores) or os.cpu_count() or 1 if slots else 1
-    speed = cost.GPU if on_gpus else cost.CORE._replace(operations=cores * cost.CORE.operations)
-    estimator = cost.Estimator(speed, folder)
-    seconds = [estimator.seconds(job) for job in jobs]
+    # Slurm decides how many jobs run at once, so there the estimate is for a single GPU.
+    slots = [Slot(gpu="0")] if args.cluster == "slurm" else find_slots(args.jobs)
+    if slots[0].gpu is None:
+        cores = len(slots[0].cores) or os.cpu_count() or 1
+        where, speed = "this CPU", cost.CORE._replace(operations=cores * cost.CORE.operations)
+    else:
+        where, speed = _count(len(slots), "GPU"), cost.GPU
+    forecast = cost.Forecast(speed, folder)
+    seconds = [forecast.seconds(job) for job in jobs]
+    total = cost.in_words(sum(filter(None, seconds)) / min(len(slots), len(jobs)))
+    timed = {job.config.model.name for job in jobs} <= set(forecast.corrections)
+    basis = "the times of finished runs" if timed else "a rough count of operations"
+    print(f"That will take about {total} on {where}, going by {basis}.\n")
     rows = [
         (
             job.name,
-            "yes" if job.trains else "no",
+            "train and score" if job.trains else "score",
             str(len(job.requests)),
             cost.in_words(x) if x else "unknown",
         )
         for job, x in zip(jobs, seconds, strict=True)
     ]
     shown = rows if args.plan else rows[:_MOST_JOBS_LISTED]
-    print_cells(("Run", "Trains", "Calibrators", "Time"), shown)
+    print_cells(("Run", "Work", "Calibrators", "Time"), shown)
     if rows[len(shown) :]:
         print(f"... and {len(rows) - len(shown):,} more, which --plan lists.")
-    total = sum(filter(None, seconds))
-    cost_in_words = f"{cost.in_words(total)} of one GPU"
-    if slots:
-        where = f"{len(slots)} GPU{'s' * (len(slots) > 1)}" if on_gpus else "this CPU"
-        cost_in_words = f"{cost.in_words(total / min(len(slots), len(jobs)))} on {where}"
-    timed = {job.config.model.name for job in jobs} <= set(estimator.corrections)
-    basis = "the times of finished runs" if timed else "counts of operations, so only roughly"
-    print(f"Estimated cost: {cost_in_words}, going by {basis}.", flush=True)
+    sys.stdout.flush()
 
 
-def _write(tables: Sequence[Filled], folder: Path, *, show: bool) -> None:
+def _write_and_print(tables: Sequence[Filled], folder: Path, *, show: bool) -> None:
+    """Writes the files. Then prints the outcome, the tables that fit, and each note once."""
     for filled in tables:
-        for suffix, render in FORMATS.items():
-            write_text(folder / f"{filled.table.name}.{suffix}", render(filled))
-        if filled.table.draw:
-            with replace_atomically(folder / f"{filled.table.name}.png") as file:
-                draw(filled).savefig(file, format="png", dpi=130)
-        if show and len(filled.table.columns.lines) <= _MOST_COLUMNS_PRINTED:
-            headings, *rows = grid(filled)
-            print(f"\n{filled.table.title}")
-            print_cells(headings, rows)
-            print(filled.legend)
+        write(filled, folder)
+    summaries = [summary for filled in tables for summary in filled.summaries]
+    statuses = collections.Counter(summary.status for summary in summaries)
     print(f"\nWrote {', '.join(filled.table.name for filled in tables)} in {folder}")
+    print(f"Cells: {', '.join(f'{count:,} {status}' for status, count in statuses.items())}.")
+    if not show:
+        return
+    notes = [tables[0].setting]
+    for filled in tables:
+        if len(filled.table.columns.lines) > _MOST_COLUMNS_PRINTED:
+            notes.append(f"Tables of over {_MOST_COLUMNS_PRINTED} columns are in the files alone.")
+            continue
+        headings, *rows = grid(filled)
+        print(f"\n{filled.table.title}\n{filled.contents} {filled.credit}".rstrip())
+        print_cells(headings, rows)
+    if noted := sum(bool(summary.notes) for summary in summaries):
+        notes.append(f"The CSV's notes column has a warning or remark for {_count(noted, 'cell')}.")
+    print("", *dict.fromkeys(filter(None, notes)), sep="\n")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -45,7 +45,7 @@ _RELATIVE_COSTS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Estimator:
+class Forecast:
     """Seconds for one job at a given speed, corrected by the finished runs in a folder."""
 
     speed: Speed

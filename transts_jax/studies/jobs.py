@@ -1,24 +1,23 @@
-"""The work that is left for each run, and seeing it through whichever jobs fail."""
+"""The work that is left for each run, and doing it in a process for each job."""
 
 import collections
-import concurrent.futures
 import contextlib
 import copy
 import dataclasses
 import os
 import pickle
-import queue
-import re
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
+from transts_jax.core.names import import_file
 from transts_jax.core.problems import exit_on_user_error
 from transts_jax.core.progress import say
 from transts_jax.core.runtime import use_persistent_cache
@@ -37,9 +36,10 @@ class Job:
     """Trains one run if it has to, and scores what is asked of it.
 
     Attributes:
-        study_file: Is loaded first, since it may register methods.
+        study_file: Is loaded before the work starts, since it may register methods.
         estimator: The name of a job that has to succeed before this one starts.
         finished: Requests that need no scoring, unless the run is trained anew to other scores.
+        imports: The files of `--import`, which are loaded before the study's.
     """
 
     study_file: str
@@ -48,6 +48,7 @@ class Job:
     requests: Sequence[Request]
     estimator: str | None = None
     finished: Sequence[Request] = ()
+    imports: Sequence[Path] = ()
 
     @property
     def name(self) -> str:
@@ -57,8 +58,28 @@ class Job:
     def trains(self) -> bool:
         return not Workdir(self.workdir).scores_file.exists()
 
+    @property
+    def failure(self) -> str | None:
+        """The error that its last attempt raised. One that was killed could record none."""
+        return Outcomes.load(self.workdir).failure
+
+    def record_failure(self, reason: str | None) -> Outcomes:
+        with Outcomes.editing(self.workdir) as outcomes:
+            outcomes.failure = reason
+        return outcomes
+
     def __call__(self) -> None:
+        self.record_failure(None)
+        try:
+            self._train_and_score()
+        except Exception as error:
+            self.record_failure(f"{type(error).__name__}: {error}".partition("\n")[0])
+            raise
+
+    def _train_and_score(self) -> None:
         use_persistent_cache()
+        for file in self.imports:
+            import_file(file)
         load_study(self.study_file)
         from_scratch, start = not (self.workdir / "run.json").exists(), time.monotonic()
         scores = run.train(self.config, self.workdir)
@@ -72,7 +93,12 @@ class Job:
 
 
 def jobs_for(
-    cells: Sequence[Cell], study_file: str, folder: Path, *, rescore: bool = False
+    cells: Sequence[Cell],
+    study_file: str,
+    folder: Path,
+    *,
+    rescore: bool = False,
+    imports: Sequence[Path] = (),
 ) -> list[Job]:
     """Returns a job for each run that the cells still need, and for the estimators of those.
 
@@ -109,7 +135,8 @@ def jobs_for(
     def job(name: str) -> Job:
         finished = [] if trained(name) else [x for x in asked[name].values() if x not in left[name]]
         config = _recording(runs[name], [*left[name], *finished], on_train=name in on_train)
-        return Job(study_file, folder / name, config, left[name], waits_for.get(name), finished)
+        estimator = waits_for.get(name)
+        return Job(study_file, folder / name, config, left[name], estimator, finished, imports)
 
     return list(map(job, left))
 
@@ -134,8 +161,7 @@ def run_jobs(jobs: Sequence[Job], execute: Callable[[Sequence[Job]], Endings]) -
     ended: dict[str, str | None] = {}
 
     def record(job: Job, reason: str | None) -> None:
-        with Outcomes.editing(job.workdir) as outcomes:
-            outcomes.failure = reason
+        outcomes = job.record_failure(reason)
         if not reason and (failed := [x for x in job.requests if not outcomes.has(x.key)]):
             notes = outcomes.by_key.get(failed[0].key, Outcome({}, ["It was not scored."])).notes
             reason = f"{failed[0].calibrator}: {notes[-1]}"
@@ -183,25 +209,27 @@ def find_slots(count: int | None = None) -> list[Slot]:
 
 def run_locally(jobs: Sequence[Job], slots: Sequence[Slot]) -> Endings:
     """Runs each job in a process of its own, which writes to the run's `study.log`."""
-    free: queue.SimpleQueue[Slot] = queue.SimpleQueue()
-    for slot in slots:
-        free.put(slot)
+    free = list(slots)
     started: list[subprocess.Popen[bytes]] = []
 
     def attend(job: Job) -> tuple[Job, str | None]:
-        slot = free.get()
+        # There are as many threads as slots, so one is always free.
+        slot = free.pop(0)
         try:
             started.append(process := _start(job, slot))
             process.communicate(pickle.dumps(job))
-            return job, _reason(job, process.returncode)
         except OSError as error:
             return job, str(error)
         finally:
-            free.put(slot)
+            free.append(slot)
+        if (status := process.returncode) < 0:
+            return job, f"It was stopped: {signal.strsignal(-status)}."
+        return job, (job.failure or f"It ended with status {status}.") if status else None
 
-    pool = concurrent.futures.ThreadPoolExecutor(len(slots))
+    # A ProcessPoolExecutor would not do: one killed process fails all of its jobs.
+    pool = ThreadPoolExecutor(len(slots))
     try:
-        for ended in concurrent.futures.as_completed([pool.submit(attend, job) for job in jobs]):
+        for ended in as_completed([pool.submit(attend, job) for job in jobs]):
             yield ended.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -210,33 +238,14 @@ def run_locally(jobs: Sequence[Job], slots: Sequence[Slot]) -> Endings:
 
 
 def _start(job: Job, slot: Slot) -> subprocess.Popen[bytes]:
-    job.workdir.mkdir(parents=True, exist_ok=True)
-    gpu = {"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}
-    with (job.workdir / "study.log").open("ab") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", Job.__module__],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=os.environ | huge_pages.environment() | gpu,
-        )
     if slot.cores:
-        with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(process.pid, slot.cores)
-    return process
-
-
-def _reason(job: Job, status: int) -> str | None:
-    if status <= 0:
-        return f"It was stopped: {signal.strsignal(-status)}." if status else None
-    log = (job.workdir / "study.log").read_text(errors="replace")
-    return last_error(log) or f"It ended with status {status}."
-
-
-def last_error(log: str) -> str | None:
-    """The last line that states an error. JAX follows a traceback with remarks of its own."""
-    found = re.findall(r"^(?:error: (.*)|([\w.]+(?:Error|Exception)\b.*))", log, re.MULTILINE)
-    return "".join(found[-1]) if found else None
+        # This pins the calling thread alone, and the process inherits its cores.
+        os.sched_setaffinity(0, slot.cores)
+    gpu = {"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}
+    command, env = [sys.executable, "-m", __name__], os.environ | huge_pages.environment() | gpu
+    job.workdir.mkdir(parents=True, exist_ok=True)
+    with (job.workdir / "study.log").open("ab") as log:
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env)
 
 
 if __name__ == "__main__":

@@ -21,6 +21,8 @@ from transts_jax.metrics.table import METRICS
 from transts_jax.report import Result
 from transts_jax.scores import Scores
 
+FORMAT_VERSION = 1
+# What a cell can show. Most of those beyond `evaluate`'s need a simulation's clean labels.
 MEASURES = (
     *METRICS,
     "temperature",
@@ -67,9 +69,6 @@ def _on_validation_rows(calibrator: api.Calibrator | None, scores: Scores) -> di
             chosen = np.maximum(probs[wrong, labels[wrong]], np.finfo(np.float32).tiny)
             found |= {f"{name}_prob": chosen.mean(), f"{name}_nll": -np.log(chosen).mean()}
     return found
-
-
-FORMAT_VERSION = 1
 
 
 class Outcome(NamedTuple):

@@ -1,4 +1,4 @@
-"""From a study's cells to the runs behind them."""
+"""From a study's cells to the runs behind them, and the names of those runs."""
 
 import copy
 import dataclasses
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from transts_jax.comparison.npc import is_npc
-from transts_jax.core.names import NameTable, check_choice
+from transts_jax.core.names import check_choice
 from transts_jax.core.problems import needs_extra
 from transts_jax.experiments import default_config
 from transts_jax.experiments.config_files import set_field
@@ -158,7 +158,8 @@ def select(cells: Sequence[Cell], only: Mapping[str, Sequence[str]]) -> list[Cel
             known.setdefault(name, {})[label] = None
     chosen = list(cells)
     for name, patterns in only.items():
-        labels, wanted = NameTable("axis", known)[name], set()
+        check_choice("axis", name, known)
+        labels, wanted = known[name], set()
         for pattern in patterns:
             exact = [label for label in labels if label.lower() == pattern.lower()]
             matches = exact or [x for x in labels if fnmatch.fnmatch(x.lower(), pattern.lower())]
@@ -174,7 +175,10 @@ def select(cells: Sequence[Cell], only: Mapping[str, Sequence[str]]) -> list[Cel
 
 
 def run_name(config: ConfigDict) -> str:
-    """Published data may move. A user's files count by their place and by what they hold."""
+    """Returns a name that follows from everything that decides the run's training.
+
+    Published data may move. A user's files count by their place and by what they hold.
+    """
     with needs_extra("train", "A study"):
         from transts_jax.data import DATASETS
     identity = {field: new for field, (_, new) in changes({}, config).items()}

@@ -16,6 +16,7 @@ from transts_jax.core.names import check_choice
 from transts_jax.experiments.config_files import load_config
 
 Settings = Mapping[str, Any]
+Drawing = Literal["bars", "lines", "reliability", "transition"]
 
 
 class Choice(NamedTuple):
@@ -32,6 +33,11 @@ Line = tuple[Choice, ...]
 def labels_of(line: Line) -> tuple[str, ...]:
     """The labels that head a row or a column."""
     return tuple(choice.label for choice in line)
+
+
+def title_of(line: Line) -> str:
+    """The same labels, as one heading."""
+    return " ".join(labels_of(line))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,7 +135,7 @@ class Published:
     def figure(self, row: Line, column: Line) -> str | None:
         """The figure for one cell, as printed."""
         headings, *rows = self._rows
-        labels, heading = list(labels_of(row)), " ".join(labels_of(column))
+        labels, heading = list(labels_of(row)), title_of(column)
         found = next((cells for cells in rows if cells[: len(labels)] == labels), [])
         text = dict(zip(headings, found, strict=False)).get(heading)
         if text and not _is_finite(text):
@@ -144,15 +150,12 @@ def _is_finite(text: str) -> bool:
         return False
 
 
-Drawing = Literal["bars", "lines", "reliability", "transition"]
-
-
 @dataclasses.dataclass(frozen=True)
 class Table:
     """A grid whose every cell is one metric of one calibrator, after one run for each seed.
 
-    A cell has the table's `settings`, then its column's, then its row's. Without further word it
-    is the ECE of the uncalibrated default config.
+    A cell has the table's `settings`, then its column's, then its row's. With no settings, it
+    is the ECE of the default config's network, uncalibrated.
 
     Attributes:
         name: Names its files, and is what `--only table=NAME` matches.

@@ -1,4 +1,7 @@
-"""A study's tables: each cell gathered over its seeds, and written as text or as a figure."""
+"""A study's tables: each cell gathered over its seeds, and written as text or as a figure.
+
+Labels stay literal text in every format.
+"""
 
 import csv
 import dataclasses
@@ -15,12 +18,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from transts_jax.comparison.curves import Diagram
+from transts_jax.core.files import replace_atomically, write_text
 from transts_jax.inputs.text_files import guard_formula
 from transts_jax.report import plot_reliability, plot_transition
 from transts_jax.report.table import format_value, heading, scale
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.plan import Cell
-from transts_jax.studies.study import Line, Table, labels_of
+from transts_jax.studies.study import Table, labels_of, title_of
+
+_LETTERS_PER_INCH = 15
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},
+    **{sign: f"${sign}$" for sign in "<>|"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "τ": r"$\tau$",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,16 +117,23 @@ class Filled:
         return ", ".join(map(heading, used))
 
     @property
-    def legend(self) -> str:
-        """How to read the cells, and where they come from."""
+    def contents(self) -> str:
+        """What the numbers are."""
         seeds = ", ".join(map(str, self.seeds))
-        over = (
-            f"mean ± standard deviation over seeds {seeds}" if self.seeds[1:] else f"seed {seeds}"
-        )
-        parts = [f"{self.units}: {over}.", self.setting]
+        if self.seeds[1:]:
+            return f"{self.units}: mean ± standard deviation over seeds {seeds}."
+        return f"{self.units}: seed {seeds}."
+
+    @property
+    def credit(self) -> str:
+        """Where the published figures come from, if it shows any."""
         if self.table.published and any(summary.published for summary in self.summaries):
-            parts.append(f"In brackets: {self.table.published.source}.")
-        return " ".join(filter(None, parts))
+            return f"In brackets: {self.table.published.source}."
+        return ""
+
+    @property
+    def legend(self) -> str:
+        return " ".join(filter(None, [self.contents, self.setting, self.credit]))
 
 
 def fill(cells: Sequence[Cell], folder: Path, seeds: Sequence[int], setting: str) -> list[Filled]:
@@ -136,23 +160,19 @@ def fill(cells: Sequence[Cell], folder: Path, seeds: Sequence[int], setting: str
     return filled
 
 
-_LATEX = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*"},
-    **{sign: f"${sign}$" for sign in "<>|"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "τ": r"$\tau$",
-}
+def write(filled: Filled, folder: Path) -> None:
+    """Writes the table as CSV, Markdown and LaTeX, and as a PNG if it has a figure."""
+    for suffix, render in {"csv": to_csv, "md": to_markdown, "tex": to_latex}.items():
+        write_text(folder / f"{filled.table.name}.{suffix}", render(filled))
+    if filled.table.draw:
+        with replace_atomically(folder / f"{filled.table.name}.png") as file:
+            draw(filled).savefig(file, format="png", dpi=130)
 
 
 def grid(filled: Filled) -> list[list[str]]:
     """The headings and then each row, as people read them."""
     table = filled.table
-    headings = [*table.rows.names, *(" ".join(labels_of(x)) for x in table.columns.lines)]
+    headings = [*table.rows.names, *map(title_of, table.columns.lines)]
     return [headings, *([*labels_of(row[0].cell.row), *map(str, row)] for row in filled.rows)]
 
 
@@ -222,16 +242,6 @@ def to_latex(filled: Filled) -> str:
     return "\n".join(lines) + "\n"
 
 
-FORMATS = {"csv": to_csv, "md": to_markdown, "tex": to_latex}
-
-
-_LETTERS_PER_INCH = 15
-
-
-def _name(line: Line) -> str:
-    return " ".join(labels_of(line))
-
-
 def draw(filled: Filled) -> Figure:
     """Draws the table as its `draw` says, with its title and setting."""
     with mpl.rc_context({"text.parse_math": False}):
@@ -251,7 +261,7 @@ def _chart(filled: Filled) -> Figure:
     for number, row in enumerate(filled.rows):
         scales = np.array([scale(summary.cell.metric) for summary in row])
         means, spreads = np.array([(x.mean, x.spread) for x in row], float).T * scales
-        label = _name(row[0].cell.row)
+        label = title_of(row[0].cell.row)
         shifted = places + 0.8 * ((number + 0.5) / count - 0.5)
         for place, summary in zip(shifted, row, strict=True):
             if summary.status != "done":
@@ -280,7 +290,7 @@ def _panels(filled: Filled) -> Figure:
         figure.subplots(*shape, squeeze=False).flat, filled.summaries, strict=True
     ):
         value = _panel(ax, summary)
-        ax.set_title(f"{_name(summary.cell.row + summary.cell.column)}\n{value}", fontsize=9)
+        ax.set_title(f"{title_of(summary.cell.row + summary.cell.column)}\n{value}", fontsize=9)
     return figure
 
 

@@ -17,6 +17,7 @@ def read(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_tau_sweep_trains_nothing_and_leaves_transts_alone(tmp_path):
     printed = script("calibrate.py", f"--config={TAU_SWEEP}", cwd=tmp_path).stdout
     workdir = tmp_path / "runs/tau_sweep"
@@ -34,6 +35,7 @@ def test_the_tau_sweep_trains_nothing_and_leaves_transts_alone(tmp_path):
     assert 'alt="The sweep' in page
 
 
+@pytest.mark.slow
 def test_the_noise_sweep_stacks_shared_runs(tmp_path):
     config, workdir = load_config(f"{NOISE_SWEEP}:quick"), tmp_path / "run"
     config.model.width, config.train.epochs = 16, 2

@@ -143,7 +143,10 @@ def test_each_gpu_gets_one_job(monkeypatch):
         find_slots(3)
 
 
-@pytest.mark.parametrize("name", ["transts", "npc", "reduced", "small"])
+@pytest.mark.parametrize(
+    "name",
+    ["small", *(pytest.param(x, marks=pytest.mark.slow) for x in ("transts", "npc", "reduced"))],
+)
 def test_every_cell_of_a_shipped_study_is_a_valid_run(name):
     study = dataclasses.replace(load_study(f"{PROJECT}/configs/studies/{name}.py"), seeds=(0,))
     sizes = [len(table.rows.lines) * len(table.columns.lines) for table in study.tables]

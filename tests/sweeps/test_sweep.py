@@ -63,7 +63,14 @@ def assert_row_is_a_single_fit(row, scores, labels, true_matrix, transition="anc
         assert row[name] == pytest.approx(value, rel=1e-3, abs=1e-4), name
 
 
-@pytest.mark.parametrize(("solver", "budget"), [("newton", None), ("newton", 1), ("grid", 900_000)])
+@pytest.mark.parametrize(
+    ("solver", "budget"),
+    [
+        ("newton", None),
+        pytest.param("newton", 1, marks=pytest.mark.slow),
+        pytest.param("grid", 900_000, marks=pytest.mark.slow),
+    ],
+)
 def test_anchors_equal_single_fits(solver, budget):
     metrics = ["nll"] if budget else None
     result = tj.sweep(SCORES, **ANCHOR_AXES, solver=solver, metrics=metrics, memory_budget=budget)
@@ -76,6 +83,7 @@ def test_anchors_equal_single_fits(solver, budget):
         )
 
 
+@pytest.mark.slow
 def test_stacked_runs_may_be_ragged_and_incomplete():
     ruled_out = np.where(SCORES.val_logits < -12, -np.inf, SCORES.val_logits)
     runs = {
@@ -93,8 +101,10 @@ def test_stacked_runs_may_be_ragged_and_incomplete():
 @pytest.mark.parametrize(
     ("transition", "solver", "extra"),
     [
-        ("confident_learning", "newton", {"bootstrap": 2}),
-        ("dual_t", "newton", {"percentile": [90, 97], "memory_budget": 1}),
+        pytest.param("confident_learning", "newton", {"bootstrap": 2}, marks=pytest.mark.slow),
+        pytest.param(
+            "dual_t", "newton", {"percentile": [90, 97], "memory_budget": 1}, marks=pytest.mark.slow
+        ),
         ("oracle", "grid", {"seed": [1, 5]}),
     ],
 )
@@ -123,6 +133,7 @@ def test_fresh_corruption_equals_single_fits(transition, solver, extra):
         assert_row_is_a_single_fit(row, SCORES, labels, matrix, source, solver=solver)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"),
     [

@@ -159,10 +159,10 @@ def _print_plan(
         where, speed = "this CPU", cost.CORE._replace(operations=cores * cost.CORE.operations)
     else:
         where, speed = _count(len(slots), "GPU"), cost.GPU
-    forecast = cost.Forecast(speed, folder)
-    seconds = [forecast.seconds(job) for job in jobs]
+    cost_model = cost.CostModel(speed, folder)
+    seconds = [cost_model.seconds(job) for job in jobs]
     total = cost.in_words(sum(filter(None, seconds)) / min(len(slots), len(jobs)))
-    timed = {job.config.model.name for job in jobs} <= set(forecast.corrections)
+    timed = {job.config.model.name for job in jobs} <= set(cost_model.corrections)
     basis = "the times of finished runs" if timed else "a rough count of operations"
     print(f"That will take about {total} on {where}, going by {basis}.\n")
     rows = [

@@ -45,7 +45,7 @@ _RELATIVE_COSTS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Forecast:
+class CostModel:
     """Seconds for one job at a given speed, corrected by the finished runs in a folder."""
 
     speed: Speed

@@ -1,4 +1,9 @@
-"""Convolutions as matrix products, for a CPU."""
+"""Convolutions as matrix products, for a CPU, where XLA's kernels for their gradients are slow.
+
+They change only speed and rounding: `layers.convolve` is complete without them. Each is made of
+ordinary JAX operations, so derivatives of any order come by themselves.
+`benchmarks/training_cpu.py` measures the gain.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,20 +17,17 @@ from numpy.typing import NDArray
 
 # With fewer channels, rearranging the images for a matrix product costs more than it saves.
 _WIDE = 64
-_COLOURS = 3
-_STRIP = 4
 _TILE = 4
 
 
 def replacement(x: Array, kernel: Array, stride: int, padding: int) -> Callable[..., Array] | None:
+    """Returns a faster function of the same arguments, if there is one for these shapes."""
     size, _, inputs, outputs = kernel.shape
     wide = size == 3 and outputs >= _WIDE
     if size == 1 or (wide and stride > 1):
         return _convolve_windows
     if wide and inputs >= _WIDE and min(x.shape[1:3]) >= _TILE:
         return _convolve_winograd
-    if (size, stride, padding) == (3, 1, 1) and inputs <= _COLOURS:
-        return _convolve_strips
     return None
 
 
@@ -48,28 +50,7 @@ def _convolve_windows(x: Array, kernel: Array, stride: int, padding: int) -> Arr
     return (windows @ kernel.reshape(-1, outputs)).reshape(rows, down, across, outputs)
 
 
-@partial(jax.jit, static_argnames=("stride", "padding"))
-def _convolve_strips(x: Array, kernel: Array, stride: int, padding: int) -> Array:
-    """A padded 3×3 convolution that computes 4 neighbouring pixels from each 3×6 window.
-
-    That doubles the arithmetic, but an image's few channels alone make rows too short to copy or
-    multiply quickly.
-    """
-    rows, height, width, inputs = x.shape
-    strips = -(-width // _STRIP)
-    x = jnp.pad(x, ((0, 0), (1, 1), (1, (strips + 1) * _STRIP - width - 1), (0, 0)))
-    x = x.reshape(rows, height + 2, strips + 1, _STRIP * inputs)
-    x = jnp.concatenate([x[:, :, :-1], x[:, :, 1:, : 2 * inputs]], axis=-1)
-    windows = jnp.concatenate([x[:, i : i + height] for i in range(3)], axis=-1)
-    shifted = [
-        jnp.pad(kernel, ((0, 0), (j, _STRIP - 1 - j), (0, 0), (0, 0))) for j in range(_STRIP)
-    ]
-    weights = jnp.concatenate(shifted, axis=-1).reshape(windows.shape[-1], -1)
-    y = windows.reshape(-1, len(weights)) @ weights
-    return y.reshape(rows, height, strips * _STRIP, -1)[:, :, :width]
-
-
-# With these points the relative error is about 1e-6, close to that of the direct sum.
+# With these points Winograd's relative error is about 1e-6, close to that of the direct sum.
 _POINTS = np.array([0, 2 / 3, -2 / 3, 3 / 2, -3 / 2])
 
 
@@ -96,7 +77,12 @@ def _convolve_winograd(
     stride: int,
     padding: int,
 ) -> Array:
-    """Convolves at stride 1, in float32: the change of basis magnifies rounding errors."""
+    """A 3×3 convolution at stride 1, by Winograd's F(4×4, 3×3) (Lavin and Gray, 2016).
+
+    A 4×4 tile of the output depends on a 6×6 tile of the input. In the right basis that takes 36
+    products for each pair of channels, where the direct sum takes 144. It computes in float32,
+    because the change of basis magnifies rounding errors.
+    """
     rows, height, width, inputs = x.shape
     height, width = height + 2 * padding - 2, width + 2 * padding - 2
     down, across = -(-height // _TILE), -(-width // _TILE)

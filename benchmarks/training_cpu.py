@@ -1,0 +1,108 @@
+"""Measures what each speed-up for CPUs is worth: a warm training step with all on, and without it.
+
+    python benchmarks/training_cpu.py
+    python benchmarks/training_cpu.py --configs cifar100_idn:quick --without nothing huge_pages
+
+The step is the loop's own, built from a shipped config and fed random pixels. Each measurement has
+a process of its own, and is the median of several rounds. Use a quiet machine, on which Linux
+gives huge pages on request and GLIBC_TUNABLES is unset.
+"""
+
+import argparse
+import math
+import os
+import runpy
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from transts_jax.training import huge_pages
+
+# The shape of an image, and the number of classes.
+CONFIGS = {
+    "cifar100_idn": ((32, 32, 3), 100),
+    "cifar100_idn:quick": ((32, 32, 3), 100),
+    "cifar10_npc_paper": ((32, 32, 3), 10),
+    "fashion_mnist_sym": ((28, 28, 1), 10),
+}
+SPEED_UPS = ("huge_pages", "windows", "winograd")
+ROUNDS, NUM_ROWS = 3, 1024
+
+
+def switch_off(name):
+    """Leaves to XLA the shapes that the named convolution would take."""
+    from transts_jax.models import cpu_convolutions
+
+    choose = cpu_convolutions.replacement
+    unwanted = getattr(cpu_convolutions, f"_convolve_{name}", None)
+    cpu_convolutions.replacement = lambda *x: None if choose(*x) is unwanted else choose(*x)
+
+
+def seconds_per_step(name, seconds):
+    import jax
+
+    from transts_jax.data import Split
+    from transts_jax.experiments.builders import create_method, create_preprocessing
+    from transts_jax.training import devices
+    from transts_jax.training.loop import Loop
+
+    (shape, num_classes), (file, _, variant) = CONFIGS[name], name.partition(":")
+    path = Path(__file__).parents[1] / f"configs/{file}.py"
+    config = runpy.run_path(str(path))["get_config"](variant or None)
+    config.model.pretrained = None
+    rng, batch_size = np.random.default_rng(0), config.train.batch_size
+    pixels = rng.integers(256, size=(NUM_ROWS, *shape), dtype=np.uint8)
+    split = Split(pixels, rng.integers(num_classes, size=NUM_ROWS, dtype=np.int32))
+    method = create_method(config, num_classes, NUM_ROWS)
+    loop = Loop(method, create_preprocessing(config), batch_size)
+    run = loop._start(jax.random.key(0), split)
+    batch = next(devices.Feed(split).batches(np.arange(batch_size)[None]))
+    state = devices.replicate(run.state)
+
+    def timed(steps):
+        nonlocal state
+        start = time.perf_counter()
+        for count in range(steps):
+            state, _ = loop._step(state, batch, run.step_key, np.array([count, 0], np.int32))
+        jax.block_until_ready(state)
+        return (time.perf_counter() - start) / steps
+
+    timed(1)  # It compiles.
+    rounds = [timed(1)]
+    if (steps := math.ceil(seconds / ROUNDS / rounds[0])) > 1:
+        rounds = []
+    rounds += [timed(steps) for _ in range(ROUNDS - len(rounds))]
+    return statistics.median(rounds)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--configs", nargs="+", choices=CONFIGS, default=list(CONFIGS))
+    choices = ("nothing", *SPEED_UPS)
+    parser.add_argument("--without", nargs="+", choices=choices, default=choices)
+    parser.add_argument("--seconds", type=float, default=3, help="least time for a measurement")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.child:
+        switch_off(arguments.without[0])
+        print(seconds_per_step(arguments.configs[0], arguments.seconds))
+        return
+    for name in arguments.configs:
+        for without in arguments.without:
+            pages = {} if without == "huge_pages" else huge_pages.environment()
+            flags = f"--configs={name}", f"--without={without}", f"--seconds={arguments.seconds}"
+            printed = subprocess.check_output(
+                [sys.executable, __file__, "--child", *flags],
+                env=os.environ | pages | {"JAX_PLATFORMS": "cpu"},
+            )
+            print(f"{name:26}without {without:12}{1000 * float(printed):10.1f} ms", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -117,6 +117,7 @@ def test_a_damaged_image_is_named_through_the_stream(files):
         list(read_batches(files, np.arange(30).reshape(-1, 3)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parse", ["", "absl.flags.FLAGS(['program'])"])
 def test_streaming_works_with_and_without_parsed_flags(files, parse):
     script = f"""

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from flax import traverse_util
 
+from tests.marks import slow_except
 from transts_jax.models import MODELS
 
 # With 10 classes, and the embedding's length, which gives the count for any other number.
@@ -43,6 +44,10 @@ NAME_DIGESTS = {
     "resnet50_imagenet": "62b84189",
 }
 
+NETWORKS = slow_except(
+    MODELS, "mlp", "cnn", "resnet18", "preact_resnet18", "vit", "npc_mnist", "npc_cifar"
+)
+
 
 @functools.cache
 def traced(name, num_classes=10, image=None, **options):
@@ -71,13 +76,14 @@ def initial_params(name, **options):
     return jax.device_get(init(jax.random.key(0, impl="rbg"), jnp.zeros((1, 4, 4, 3)))["params"])
 
 
-@pytest.mark.parametrize("name", list(MODELS))
+@pytest.mark.parametrize("name", NETWORKS)
 def test_default_size(name):
     outputs, variables = traced(name)
     assert (num_parameters(variables), outputs.embedding.shape[1]) == SIZES[name]
     assert variables["params"]["head"]["kernel"].shape == (SIZES[name][1], 10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "num_classes", "count"),
     [
@@ -92,7 +98,7 @@ def test_published_size_with_more_classes(name, num_classes, count):
     assert num_parameters(traced(name, num_classes)[1]) == count
 
 
-@pytest.mark.parametrize("name", list(MODELS))
+@pytest.mark.parametrize("name", NETWORKS)
 def test_narrow_bfloat16_network_keeps_variables_and_outputs_in_float32(name):
     outputs, variables = narrow(name)
     assert outputs.logits.shape == (2, 10)
@@ -100,7 +106,7 @@ def test_narrow_bfloat16_network_keeps_variables_and_outputs_in_float32(name):
     assert num_parameters(variables) < SIZES[name][0] / 3
 
 
-@pytest.mark.parametrize("name", list(MODELS))
+@pytest.mark.parametrize("name", NETWORKS)
 def test_names_in_checkpoints_are_unchanged(name):
     paths = " ".join(sorted(traverse_util.flatten_dict(traced(name)[1], sep="/")))
     assert hashlib.sha256(paths.encode()).hexdigest()[:8] == NAME_DIGESTS[name]
@@ -165,7 +171,9 @@ def test_wide_resnet_convolutions_start_normal_by_fan_out():
     assert np.abs(kernel).max() > 3 * kernel.std()
 
 
-@pytest.mark.parametrize(("name", "side"), [("npc_mnist", 4), ("npc_cifar", 28)])
+@pytest.mark.parametrize(
+    ("name", "side"), [("npc_mnist", 4), pytest.param("npc_cifar", 28, marks=pytest.mark.slow)]
+)
 def test_dropout_and_batch_statistics_do_not_depend_on_the_number_of_devices(name, side):
     images = np.random.default_rng(0).standard_normal((8, side, side, 1), np.float32)
     model = MODELS[name](num_classes=3, width=2, axis_name="devices")

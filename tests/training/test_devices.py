@@ -1,5 +1,6 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ import transts_jax as tj
 from tests.processes import script, start_script
 from tests.runs import checkpoint_arrays, digits_config, digits_flags, short_config
 from transts_jax.experiments import run
-from transts_jax.training import devices, hosts, machine
+from transts_jax.training import devices, hosts, huge_pages, machine
 
 # Batch statistics, dropout, augmentation and MMCE could each depend on how the batch is divided.
 SPANS_THE_BATCH = {
@@ -56,12 +57,14 @@ def one_device(tmp_path_factory):
     return workdir
 
 
+@pytest.mark.slow
 def test_four_devices_reach_the_weights_of_one(one_device, tmp_path):
     result = script("train.py", *FLAGS, f"--workdir={tmp_path}", devices=4)
     assert "Devices: 4 × cpu" in result.stderr
     assert_same_training(one_device, tmp_path)
 
 
+@pytest.mark.slow
 def test_two_processes_reach_the_weights_of_one_without_a_shared_folder(one_device, tmp_path):
     cluster = [f"--coordinator=127.0.0.1:{free_port()}", "--num_processes=2"]
     (first_log, first_code), (second_log, second_code) = run_together(
@@ -82,6 +85,7 @@ def test_two_processes_reach_the_weights_of_one_without_a_shared_folder(one_devi
     assert_same_training(one_device, tmp_path / "0")
 
 
+@pytest.mark.slow
 def test_slurm_tasks_find_each_other_resume_calibrate_once_and_fail_together(tmp_path):
     def on_slurm(fields):
         port = str(free_port())
@@ -109,6 +113,7 @@ def test_slurm_tasks_find_each_other_resume_calibrate_once_and_fail_together(tmp
         assert "seed was 0 and is now 1" in log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "network",
     [
@@ -143,3 +148,31 @@ def test_an_unused_gpu_gets_a_warning(tmp_path, monkeypatch, capsys):
 def test_half_a_cluster_is_refused():
     with pytest.raises(ValueError, match="together"):
         hosts.connect(num_processes=2)
+
+
+@pytest.mark.parametrize("accelerator", [None, "gpu", "tpu"])
+def test_a_script_restarts_for_huge_pages_only_without_an_accelerator(
+    accelerator, tmp_path, monkeypatch
+):
+    restarts = []
+    (tmp_path / "mode").write_text("always [madvise] never")
+    monkeypatch.setattr(huge_pages, "_KERNEL_MODE", tmp_path / "mode")
+    monkeypatch.setattr(huge_pages.platform, "libc_ver", lambda: ("glibc", "2.36"))
+    monkeypatch.setattr(huge_pages.os, "execve", lambda *given: restarts.append(given[2]))
+    as_script = SimpleNamespace(
+        executable="python",
+        orig_argv=["python", "train.py"],
+        argv=["train.py"],
+        gettrace=lambda: None,
+    )
+    monkeypatch.setattr(huge_pages, "sys", as_script)
+    monkeypatch.setattr(machine, "has_gpu", lambda: accelerator == "gpu")
+    monkeypatch.setattr(machine, "has_tpu", lambda: accelerator == "tpu")
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    huge_pages.restart_with_them()
+    expected = [] if accelerator else ["glibc.malloc.hugetlb=1"]
+    assert [x["GLIBC_TUNABLES"] for x in restarts] == expected
+
+    monkeypatch.setenv("GLIBC_TUNABLES", "")
+    huge_pages.restart_with_them()
+    assert len(restarts) == len(expected)

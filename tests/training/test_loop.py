@@ -77,6 +77,7 @@ def test_the_step_compiles_once(tmp_path, caplog):
     assert sum("uint8[1,330,8,8,1]" in program for program in programs) == 1
 
 
+@pytest.mark.slow
 def test_streaming_trains_like_resident_data(undisturbed, tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "_MOST_BYTES_ON_DEVICE", 0)
     jax.tree.map(np.testing.assert_array_equal, train(tmp_path)[1].state, undisturbed[2].state)
@@ -113,6 +114,7 @@ def test_the_loss_adapts_between_epochs(undisturbed):
     assert not any(np.allclose(a, b) for a, b in zip(first, last, strict=True))
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_each_epoch_once(tmp_path):
     train(tmp_path, epochs=1)
     train(tmp_path, epochs=2)

@@ -212,6 +212,7 @@ def test_mmce_forms_agree_on_one_right_and_one_wrong_row():
     np.testing.assert_allclose(values("mmce", *batch), values("mmce", *batch, form="defined"))
 
 
+@pytest.mark.slow
 def test_mmce_ignores_order_and_needs_both_groups():
     np.testing.assert_allclose(
         values("mmce", LOGITS[::-1], LABELS[::-1]), values("mmce")[::-1], rtol=1e-5
@@ -294,6 +295,7 @@ def test_the_reversed_cross_entropy_is_symmetric():
     np.testing.assert_allclose(total, -3 * np.log(1e-4), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_gce_weighs_the_gradient_of_cross_entropy_by_the_labels_probability():
     def gradient(name):
         return jax.grad(lambda z: LOSSES[name]()(z, LABELS, ()).sum())(LOGITS)

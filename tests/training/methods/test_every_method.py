@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+from tests.marks import slow_except
 from tests.processes import python
 from tests.training.methods import runs
 from transts_jax.experiments import default_config
@@ -34,13 +35,14 @@ def on_four_devices(tmp_path_factory):
     return dict(np.load(folder / "logits.npz"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", runs.NAMES)
 def test_four_devices_agree_with_one(name, undisturbed, on_four_devices):
     assert (jax.device_count(), on_four_devices["num_devices"]) == (1, 4)
     np.testing.assert_allclose(on_four_devices[name], undisturbed(name)[1], atol=1e-3)
 
 
-@pytest.mark.parametrize("name", runs.NAMES)
+@pytest.mark.parametrize("name", slow_except(runs.NAMES, "standard"))
 def test_it_resumes_exactly_within_the_last_epoch_of_each_stage(
     name, undisturbed, tmp_path, monkeypatch
 ):
@@ -68,6 +70,7 @@ def test_it_resumes_exactly_within_the_last_epoch_of_each_stage(
     jax.tree.map(np.testing.assert_array_equal, resumed.state, expected.state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", runs.NAMES[2:])
 def test_it_is_not_plain_training_and_records_any_matrix(name, undisturbed):
     trained, logits = undisturbed(name)
@@ -80,6 +83,7 @@ def test_it_is_not_plain_training_and_records_any_matrix(name, undisturbed):
         assert not np.allclose(transition, np.eye(3), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_post_processor_sees_only_the_classifiers_predictions(undisturbed, tmp_path):
     @dataclasses.dataclass(frozen=True, eq=False)
     class AlreadyTrained(TRAINERS["standard"]):
@@ -98,6 +102,7 @@ def test_a_post_processor_sees_only_the_classifiers_predictions(undisturbed, tmp
     assert not np.array_equal(expected.state.labels, runs.TRAIN.labels)
 
 
+@pytest.mark.slow
 def test_a_post_processor_keeps_the_classifiers_matrix_and_not_its_own(undisturbed, tmp_path):
     def already_trained(name):
         class AlreadyTrained(TRAINERS["standard"]):
@@ -114,6 +119,7 @@ def test_a_post_processor_keeps_the_classifiers_matrix_and_not_its_own(undisturb
     np.testing.assert_array_equal(matrix_of("tvr", "forward"), undisturbed("tvr")[0].transition)
 
 
+@pytest.mark.slow
 def test_a_run_within_its_warm_up_is_noted_as_cross_entropy(undisturbed, tmp_path):
     short = dataclasses.replace(runs.stages_in(tmp_path), epochs=2)
     assert "plain cross-entropy" in runs.method_named("cores2").fit(short).notes[0]

@@ -33,6 +33,7 @@ from transts_jax.training.methods import TRAINERS, relabelling
 PROBS = special.softmax(LOGITS, axis=1)
 
 
+@pytest.mark.slow
 def test_the_prior_term_is_least_for_even_classes():
     assert prior_divergence(5 * np.eye(K, dtype="f4")) == pytest.approx(0, abs=1e-6)
     assert prior_divergence(LOGITS) == pytest.approx(
@@ -92,6 +93,7 @@ def test_lrt_corrects_after_its_warm_up_and_remembers_earlier_labels():
     )
 
 
+@pytest.mark.slow
 def test_the_meta_gradient_matches_differences_and_vanishes_without_a_look_ahead():
     stage = relabelling.MetaCorrection(
         *BASICS, *jax.device_put((IMAGES[::-1], LABELS)), look_ahead=2.0
@@ -115,6 +117,7 @@ def test_the_meta_gradient_matches_differences_and_vanishes_without_a_look_ahead
     assert not any(np.any(x) for x in jax.tree.leaves(flat))
 
 
+@pytest.mark.slow
 def test_mlc_learns_from_the_correctors_labels_and_from_clean_rows():
     stage = relabelling.MetaCorrection(*BASICS, IMAGES[:2], np.int32([2, 0]), look_ahead=0.1)
     state = first_state(stage)

@@ -47,6 +47,7 @@ def test_each_coteacher_learns_from_the_others_easiest_rows(epoch, kept):
     assert not np.allclose(*map(kernel, state.networks))
 
 
+@pytest.mark.slow
 def test_coteachers_that_start_alike_stay_alike_and_one_row_is_always_kept():
     stage = TRAINERS["coteaching"](*BASICS, noise_rate=0.99, ramp=0)
     state = first_state(stage)
@@ -76,6 +77,7 @@ def test_jocor_keeps_the_rows_of_the_smallest_joint_loss():
     assert objective([LOGITS, LOGITS], LABELS, 0.0) == pytest.approx(alike, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_causalnl_is_coteaching_plus_a_gradient_through_the_drawn_class():
     options = {
         "noise_rate": 0.3,
@@ -123,6 +125,7 @@ def test_dividemix_refines_kept_labels_and_guesses_the_others():
     assert np.all(stats.entropy(found, axis=1) <= stats.entropy(blunt, axis=1) + 1e-6)
 
 
+@pytest.mark.slow
 def test_dividemix_warms_up_and_then_ignores_the_labels_that_it_drops():
     stage = TRAINERS["dividemix"](*BASICS, epochs=300)
     state, run = first_state(stage), on_one_device(stage.step)
@@ -136,6 +139,7 @@ def test_dividemix_warms_up_and_then_ignores_the_labels_that_it_drops():
     assert not np.allclose(kernel(first[1]), kernel(second[1]))
 
 
+@pytest.mark.slow
 def test_dividemix_minimises_the_mixmatch_loss():
     stage = TRAINERS["dividemix"](*BASICS, unlabelled_weight=7.0)
     learner, kept = first_state(stage).networks[0], np.arange(ROWS) % 3 > 0
@@ -165,6 +169,7 @@ def test_causalnl_averages_the_image_error_and_sums_the_divergence_over_the_batc
     assert loss == pytest.approx(0.1 * 0.25 + 0.3 * label + 0.02 * divergence, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_sieve_keeps_every_label_likelier_than_chance():
     logits = np.random.default_rng(0).normal(0, 3, (500, K)).astype("f4")
     kept = np.asarray(selection.passes_sieve(logits, np.zeros(500, "i4")))
@@ -188,6 +193,7 @@ def test_cores2_starts_as_cross_entropy_then_rewards_confidence_and_sieves():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 17, 100])
 def test_the_kth_largest_is_exact(count):
     values = np.float32(np.random.default_rng(0).exponential(size=100) ** 9 * (np.arange(100) > 2))

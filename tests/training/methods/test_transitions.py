@@ -50,6 +50,7 @@ def test_forward_correction_learns_the_true_class_behind_the_label(transition):
     assert_stepped(state.network, step(stage, state)[0].network, targets)
 
 
+@pytest.mark.slow
 def test_the_clean_posterior_minimises_the_expected_forward_loss():
     clean = np.float32([0.5, 0.2, 0.3])
 
@@ -61,6 +62,7 @@ def test_the_clean_posterior_minimises_the_expected_forward_loss():
     np.testing.assert_allclose(jax.grad(expected_loss)(np.log(clean)), 0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_exact_anchors_give_the_matrix_and_dual_t_multiplies_in_order():
     classes = np.repeat(np.arange(K), 100)
     logits = np.log(NOISE[classes] + 1e-9)
@@ -104,6 +106,7 @@ def test_revision_starts_from_the_reweighted_loss_and_keeps_a_valid_matrix(trans
     assert transition is IDENTITY or np.abs(found - NOISE).max() > 0.01
 
 
+@pytest.mark.slow
 def test_rent_draws_rows_in_proportion_to_their_importance():
     np.testing.assert_allclose(reweighting.importance(LOGITS, LABELS, IDENTITY), 1, rtol=1e-5)
     weights = reweighting.importance(LOGITS, LABELS, NOISE)
@@ -117,6 +120,7 @@ def test_rent_draws_rows_in_proportion_to_their_importance():
     )
 
 
+@pytest.mark.slow
 def test_rent_warms_up_then_finds_its_matrix_then_resamples():
     stage = TRAINERS["rent"](*BASICS, epochs=200)
     state = first_state(stage)
@@ -137,6 +141,7 @@ def test_total_variation_is_bounded_and_no_matrix_raises_it():
     )
 
 
+@pytest.mark.slow
 def test_tvr_subtracts_the_variation_and_tallies_classes_against_labels():
     plain, pushing = (TRAINERS["tvr"](*BASICS, variation_weight=x) for x in (0.0, 1.0))
     state = first_state(plain)._replace(counts=1e7 * NOISE)
@@ -149,6 +154,7 @@ def test_tvr_subtracts_the_variation_and_tallies_classes_against_labels():
     np.testing.assert_allclose(added.sum(axis=0), 0.01 * ONE_HOT.sum(axis=0), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_diagonal_of_volminnet_always_leads_and_starts_as_published():
     matrix = forward.dominant_diagonal(5 * LOGITS[:K])
     np.testing.assert_array_equal(np.diag(matrix), matrix.max(axis=1))
@@ -168,6 +174,7 @@ def test_volminnet_trains_through_its_matrix_and_shrinks_it():
     assert np.linalg.det(later) < np.linalg.det(before)
 
 
+@pytest.mark.slow
 def test_parts_get_the_classes_of_the_five_crops():
     labeller = plm.PartLabeller(*BASICS, crop_share=0.5)
     state = first_state(labeller)
@@ -179,6 +186,7 @@ def test_parts_get_the_classes_of_the_five_crops():
     assert set(expected.sum(axis=1)) == {1, 2}
 
 
+@pytest.mark.slow
 def test_only_the_new_head_of_plm_learns_at_first():
     first = BASICS[0].init(KEY, IMAGES)
     stage = plm.PartModelling(*BASICS, first, np.float32(ONE_HOT), None, epochs=50)

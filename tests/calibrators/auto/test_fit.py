@@ -98,7 +98,7 @@ def test_names_the_confused_pairs_and_the_wrong_labels():
     ("highest", "words"),
     [
         (0.823, "hardly depends on"),
-        (0.86, "would be 82% if 27% of the labels were wrong, and 86% if 33% were."),
+        (0.86, "as low as 82% if fewer labels are wrong, or as high as 86%"),
     ],
 )
 def test_the_summary_speaks_of_a_move_only_if_it_shows(highest, words):

@@ -117,13 +117,13 @@ class Findings:
 
 
 def _about_range(rate: float, ends: NoiseRange) -> Iterator[str]:
-    low, high, first, last = (f"{x:.0%}" for x in ends[:4])
+    first, last = f"{ends.accuracy_at_low_noise:.0%}", f"{ends.accuracy_at_high_noise:.0%}"
     if first == last:
         yield "That accuracy hardly depends on the exact share of wrong labels."
     else:
         yield (
-            f"That accuracy would be {first} if {low} of the labels were wrong, and {last} if "
-            f"{high} were. The calibrated confidence is uncertain by as much."
+            f"That accuracy could be as low as {first} if fewer labels are wrong, or as high as "
+            f"{last} if more are. The calibrated confidence is uncertain by as much."
         )
     if ends.noise_rate_without_assumptions < rate - _NOTABLE_RATE:
         yield (

@@ -45,6 +45,7 @@ def test_tables(tmp_path, names, corner, index):
         ("m.csv", lambda path: np.savetxt(path, MATRIX, delimiter=",\t")),
         ("m.txt", lambda path: path.write_text("   0  1  2\n0  1  0  0\n1 .25 .75 0\n2 .1 .3 .6")),
         ("M.CSV", lambda path: path.write_text("sep=,\n1, 0, 0,\n\n.25,.75,0,\n.1,.3,.6,\n,,,\n")),
+        ("m.csv", lambda path: path.write_text("```csv\n1,0,0\n.25,.75,0\n.1,.3,.6\n```")),
         ("m.json", lambda path: path.write_text(json.dumps(MATRIX.tolist()), "utf-8-sig")),
         ("m.json", lambda path: path.write_text(json.dumps({"transition": MATRIX.tolist()}))),
         ("m.json", lambda path: path.write_text(json.dumps({"data": MATRIX.tolist()}))),
@@ -55,6 +56,12 @@ def test_other_writers(tmp_path, name, save):
     np.testing.assert_array_equal(load_matrix(str(tmp_path / name)), MATRIX)
 
 
+@pytest.mark.parametrize("separator", [",", ",\t"])
+def test_a_comma_between_whole_numbers_is_no_decimal_mark(tmp_path, separator):
+    np.savetxt(path := tmp_path / "m.csv", np.eye(2), "%d", separator)
+    np.testing.assert_array_equal(load_matrix(path), np.eye(2))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -62,6 +69,7 @@ def test_other_writers(tmp_path, name, save):
         ("m.xlsx", b"", "must end in one of"),
         ("m.csv", b"\n", "empty"),
         ("m.csv", b"0.9,0.1\n0.2,0.8\n0.5,0.5", "square"),
+        ("m.csv", b"Noise\n,a,b\na,1,0\nb,0,1", "only one header row"),
         ("m.csv", b"0.9,0.1\n1", "row 1 has length 1"),
         ("m.csv", b",0.1\n0.2,0.8", r"\[0, 0\] is ''"),
         ("m.csv", b"0.9,0.1\n20%,80%", r"\[1, 0\] is '20%'"),

@@ -35,6 +35,7 @@ FORMS = {
     "quoted decimal commas": text(decimal=","),
     "tabs": text(sep="\t"),
     "spaces": text(sep=" "),
+    "spaces, under a title with a comma": f"Scores, by class\n{text(sep=' ')}",
     "spaces after commas": text(quoting=csv.QUOTE_NONNUMERIC).replace(",", ", "),
     "all quoted": text(quoting=csv.QUOTE_ALL),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
@@ -128,6 +129,12 @@ def test_a_table_further_into_a_workbook(tmp_path):
     with pytest.raises(ValueError, match="--sheet"):
         read(path)
     assert_clean(read(path, sheet="Scores"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_be_in_the_last_line(tmp_path, encoding):
+    content = "id,a,b,label\n" + f"{'x' * 1000},0.5,-1.5,a\n" * 1100 + "é,-0.5,1.5,b\n"
+    assert read(save(content.encode(encoding), tmp_path / "t.csv")).row_names[1100] == "é"
 
 
 def test_another_code_page(tmp_path):

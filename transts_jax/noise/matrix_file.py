@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transts_jax.core.files import PathLike
-from transts_jax.inputs.text_files import text_encoding
+from transts_jax.inputs.text_files import find_dialect, text_encoding
 
 Rows = list[list[Any]]
-NamedRows = tuple[Rows, list[str] | None]
 
 
 def load_matrix(path: PathLike) -> NDArray[np.float64]:
@@ -34,32 +32,35 @@ def load_matrix(path: PathLike) -> NDArray[np.float64]:
 def load_named_matrix(path: PathLike) -> tuple[NDArray[np.float64], list[str] | None]:
     """As `load_matrix`, and also returns the classes that a table's header or index lists."""
     file = Path(path).expanduser()
-    readers = {".npy": _read_npy, ".json": _read_json}
-    readers |= dict.fromkeys((".csv", ".tsv", ".txt"), _read_table)
     try:
-        if file.suffix.lower() not in readers:
-            raise ValueError(f"its name must end in one of {', '.join(readers)}")
-        rows, names = readers[file.suffix.lower()](file)
+        match file.suffix.lower():
+            case ".npy":
+                rows, names = _npy_rows(file), None
+            case ".json":
+                rows, names = _json_rows(file), None
+            case ".csv" | ".tsv" | ".txt":
+                rows, names = _split_names(_text_rows(file))
+            case _:
+                raise ValueError("its name must end in one of .npy, .json, .csv, .tsv, .txt")
         return _square_matrix(rows), names
     except (OSError, ValueError, csv.Error) as error:
         reason = str(getattr(error, "strerror", None) or error).rstrip(".")
         raise ValueError(f"Cannot read a matrix from {file}: {reason}.") from error
 
 
-def _read_npy(file: Path) -> NamedRows:
-    with file.open("rb") as stream:
-        try:
-            array = np.lib.format.read_array(stream, allow_pickle=False)
-        except ValueError as error:
-            raise ValueError("it is not a whole array of numbers saved by numpy.save") from error
+def _npy_rows(file: Path) -> Rows:
+    try:
+        array = np.lib.format.open_memmap(file, mode="r")
+    except ValueError as error:
+        raise ValueError("it is not a whole array of numbers saved by numpy.save") from error
     if array.ndim != 2 or array.dtype.kind not in "iuf":
         raise ValueError(f"it holds {array.dtype} of shape {array.shape}, not a matrix of numbers")
-    return array.tolist(), None
+    return array.tolist()
 
 
-def _read_json(file: Path) -> NamedRows:
+def _json_rows(file: Path) -> Rows:
     try:
-        rows = json.loads(_read_text(file))
+        rows = json.loads(file.read_text(text_encoding(file), errors="replace"))
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not valid JSON ({error})") from error
     if isinstance(rows, dict):
@@ -67,33 +68,22 @@ def _read_json(file: Path) -> NamedRows:
     # pandas' nested objects are refused because they do not say which level is the row.
     if not (isinstance(rows, list) and all(isinstance(row, list) for row in rows)):
         raise ValueError("it must hold a list of rows. From pandas, use to_json(orient='values')")
-    return rows, None
+    return rows
 
 
-def _read_text(file: Path) -> str:
-    return file.read_text(text_encoding(file), errors="replace")
+def _text_rows(file: Path) -> Rows:
+    text = file.read_text(text_encoding(file), errors="replace").replace(",\t", ", ")
+    lines = [line.strip(" ").rstrip(",;\t ") for line in text.splitlines()]
+    lines = [line for line in lines if line and not line.startswith(("#", "sep=", "```"))]
+    dialect = find_dialect(lines, min_columns=2, padded=True)
+    return [[cell.strip() for cell in row] for row in dialect.split(lines)]
 
 
-def _read_table(file: Path) -> NamedRows:
-    lines = [line.strip(" ") for line in _read_text(file).splitlines()]
-    lines = [line for line in lines if line.strip(",;\t ") and not line.startswith(("#", "sep="))]
-    if not lines:
-        return [], None
-    # The last two lines are past any header.
-    unquoted = re.sub(r'"[^"]*"|(?<=,)\s+', "", "".join(lines[-2:]))
-    # Commas come last, since they are decimal marks where another separator is in use.
-    separator = next((mark for mark in ";\t," if mark in unquoted), " ")
-    cells = csv.reader(
-        [line.rstrip(f"{separator}\t ") for line in lines],
-        delimiter=separator,
-        skipinitialspace=True,
-    )
-    return _split_names([[cell.strip() for cell in row] for row in cells])
-
-
-def _split_names(rows: Rows) -> NamedRows:
+def _split_names(rows: Rows) -> tuple[Rows, list[str] | None]:
     """Sets apart a header and an index. Both may be numbers, so the table's shape has to tell."""
-    header, body = rows[0], rows[1:]
+    if not rows:
+        return rows, None
+    header, *body = rows
     index, width = [row[0] for row in body], len(rows[-1])
     has_corner = len(header) == width and _number(header[0]) is None
     if len(rows) == width and (has_corner or len(header) == width - 1):
@@ -125,15 +115,13 @@ def _number(cell: Any) -> float | None:
 def _square_matrix(rows: Rows) -> NDArray[np.float64]:
     if not rows:
         raise ValueError("it is empty")
-    matrix = []
+    remedy = "Besides the numbers, it may have only one header row and a first column of names"
     for index, row in enumerate(rows):
-        numbers = [_number(cell) for cell in row]
-        if None in numbers:
-            column = numbers.index(None)
-            raise ValueError(f"entry [{index}, {column}] is {row[column]!r}, not a finite number")
         if len(row) != len(rows):
-            raise ValueError(
-                f"it must be square, but of {len(rows)} rows, row {index} has length {len(row)}"
-            )
-        matrix.append(numbers)
-    return np.array(matrix, np.float64)
+            shape = f"of {len(rows)} rows, row {index} has length {len(row)}"
+            raise ValueError(f"it must be square, but {shape}. {remedy}")
+    matrix = np.array([[_number(cell) for cell in row] for row in rows], np.float64)
+    if np.isnan(matrix).any():
+        i, j = np.argwhere(np.isnan(matrix))[0]
+        raise ValueError(f"entry [{i}, {j}] is {rows[i][j]!r}, not a finite number. {remedy}")
+    return matrix

@@ -9,16 +9,13 @@ import pyarrow as pa
 
 from transts_jax.api import Calibrator
 from transts_jax.core.files import replace_atomically
-from transts_jax.inputs.checks import Floats
 from transts_jax.inputs.conversion import Kind
 from transts_jax.inputs.text_files import guard_formula
-from transts_jax.tables import score_columns, table_file
+from transts_jax.tables import score_columns
 from transts_jax.tables.formats import open_table
-from transts_jax.tables.matching import embeddings_for, match_calibrator, read_embeddings, recorded
-from transts_jax.tables.names import listed
-from transts_jax.tables.reading import RowNames
-from transts_jax.tables.score_columns import find_candidates
-from transts_jax.tables.table_file import Column, Layout, RowBatch, TableFile, naming_file
+from transts_jax.tables.matching import match_calibrator, match_embeddings, recorded
+from transts_jax.tables.names import listed, numbered
+from transts_jax.tables.table_file import Column, Layout, TableFile, check_fits_in_memory
 from transts_jax.tables.writing import SHEET_ROWS, WRITERS
 
 _TEXT_FORMATS = (".csv", ".tsv", ".txt")
@@ -45,24 +42,17 @@ def apply_to_table(
         raise ValueError(f"--out must end in one of {', '.join(WRITERS)}, unlike {target}.")
     if top_only and suffix == ".npy":
         raise ValueError("This calibrator gives a class and a confidence, which .npy cannot hold.")
-    with naming_file(source):
-        table, first = open_table(source, layout)
-        vectors = embeddings_for(calibrator, table, first, layout)
-        candidates = find_candidates(table, first, layout, kind, vectors.columns if vectors else ())
-        matched = match_calibrator(
-            calibrator, table, candidates, candidates.read(first), kind, layout
-        )
+    with open_table(source, layout) as table:
+        vectors = match_embeddings(calibrator, table, layout)
+        taken = vectors.columns if vectors else []
+        candidates = score_columns.find_candidates(table, layout, kind, taken)
+        sample, where = candidates.read(table.first), table.where(table.first.places)
+        matched = match_calibrator(calibrator, candidates, sample, kind, layout)
         _check_target_can_hold(table, suffix)
-
-        def read(batch: RowBatch) -> tuple[Floats, score_columns.Where]:
-            scores = candidates.read(batch, matched.members)
-            candidates.refuse_gaps(scores, matched.members, batch.places, table)
-            return scores, RowNames(table.place, batch.places).__getitem__
-
-        scores, where = read(first)
+        candidates.refuse_gaps(sample := sample[:, matched.members], matched.members, where)
         was_percent = bool(recorded(calibrator, "percent"))
         percent = score_columns.check_declared_kind(
-            scores, kind, layout.percent, was_percent, where
+            sample, kind, layout.percent, was_percent, where
         )
 
         classes = matched.classes
@@ -70,7 +60,7 @@ def apply_to_table(
             table.notes.append("Class names that a spreadsheet would run got a leading apostrophe.")
             classes = guarded
         added = [pa.field(name, pa.float32()) for name in (["confidence"] if top_only else classes)]
-        named = pa.array(range(len(classes)) if classes == _numbers(len(classes)) else classes)
+        named = pa.array(range(len(classes)) if classes == numbered(len(classes)) else classes)
         if top_only:
             added.insert(0, pa.field("class", named.type))
         replaced = {candidates.columns[0 if candidates.in_list else x] for x in matched.members}
@@ -82,11 +72,14 @@ def apply_to_table(
         def calibrated() -> Iterator[list[Column]]:
             nonlocal num_rows
             for batch in batches:
-                scores, where = read(batch)
-                scores = matched.oriented(score_columns.checked(scores, kind, percent, where), kind)
+                scores, where = candidates.read(batch, matched.members), table.where(batch.places)
+                candidates.refuse_gaps(scores, matched.members, where)
+                scores = score_columns.checked_scores(scores, kind, percent, where)
                 num_rows += len(scores)
-                given = {"embeddings": read_embeddings(vectors, batch, table)} if vectors else {}
-                new = _predict(calibrator, given | {kind: scores}, named if top_only else None)
+                given: dict[str, Any] = {kind: matched.oriented(scores, kind)}
+                if vectors:
+                    given["embeddings"] = vectors.read_embeddings(batch)
+                new = _predict(calibrator, given, named if top_only else None)
                 old = [batch.columns[column] for column in kept]
                 yield [*old[:split], *new, *old[split:]]
 
@@ -97,10 +90,6 @@ def apply_to_table(
     return Applied(num_rows, [field.name for field in added], table.notes)
 
 
-def _numbers(count: int) -> list[str]:
-    return [str(number) for number in range(count)]
-
-
 def _check_target_can_hold(table: TableFile, suffix: str) -> None:
     if suffix == ".xlsx":
         # The count may be an estimate, so the writer has the last word on a close call.
@@ -108,7 +97,7 @@ def _check_target_can_hold(table: TableFile, suffix: str) -> None:
         if table.num_rows >= slack * SHEET_ROWS:
             raise ValueError(f"A sheet holds only {SHEET_ROWS:,} rows. Write CSV or Parquet.")
     if suffix == ".npz":
-        table_file.check_fits_in_memory(table.num_rows, len(table.names))
+        check_fits_in_memory(table.num_rows, len(table.names))
 
 
 def _predict(

@@ -19,13 +19,7 @@ from transts_jax.scores import FORMAT_VERSION
 from transts_jax.tables import table_file
 from transts_jax.tables.cells import cell_text, common_type, python_type
 from transts_jax.tables.names import NameIndex, as_integer, fold, listed
-from transts_jax.tables.table_file import (
-    Layout,
-    RowBatch,
-    TableFile,
-    refusing_damage,
-    rows_per_batch,
-)
+from transts_jax.tables.table_file import Layout, RowBatch, TableFile, rows_per_batch
 from transts_jax.tables.text_formats import (
     ROWS_TO_LOOK_AT,
     find_header,
@@ -35,20 +29,55 @@ from transts_jax.tables.text_formats import (
 
 Arrays = Mapping[str, NDArray[Any]]
 
-_UNREADABLE = (
+_NOT_NUMPY = (
     "It is cut short, is not a NumPy file, or holds Python objects, which are never unpickled. "
     "Save text with astype(str)."
 )
+_NOT_PARQUET = "It is cut short, damaged, or not a Parquet file."
+_NOT_A_WORKBOOK = "It is cut short, has a password, or is not an xlsx workbook."
+_MOST_WORKBOOK_BYTES = 2**31
 _SPLITS = ("test_", "val_", "train_")
 
 
-def open_npy(path: Path, layout: Layout) -> TableFile:
+@contextlib.contextmanager
+def open_table(path: Path, layout: Layout) -> Iterator[TableFile]:
+    """Yields the table, and makes any complaint about it one line that starts with its name."""
+    try:
+        if not path.is_file():
+            raise ValueError("It is not a file." if path.exists() else "There is no such file.")
+        if (reader := READERS.get(path.suffix.lower())) is None:
+            raise ValueError(f"Its format is unknown. Save it as one of {', '.join(READERS)}.")
+        if not path.stat().st_size:
+            raise ValueError("It is empty.")
+        table = reader(path, layout)
+        table_file.check_num_columns(len(table.names))
+        if not len(table.first.places):
+            raise ValueError("It has no rows of data.")
+        yield table
+    except (ValueError, pa.ArrowException) as error:
+        raise ValueError(f"{path}: {' '.join(str(error).splitlines())}") from error
+    except MemoryError as error:
+        raise ValueError(f"{path}: It does not fit in memory. Use a sample of it.") from error
+
+
+@contextlib.contextmanager
+def _refusing_damage(message: str) -> Iterator[None]:
+    """Guards a library's parser, which may fail in any way at all on a damaged file."""
+    try:
+        yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise ValueError(message) from error
+
+
+def _open_npy(path: Path, layout: Layout) -> TableFile:
     """A plain array is all scores, unless a flag names one of its columns by number."""
     by_number = any(as_integer(name) is not None for name in layout.mentioned)
 
     # Mapping the file anew for each batch lets go of the pages that were read.
     def arrays() -> Arrays:
-        with refusing_damage(_UNREADABLE):
+        with _refusing_damage(_NOT_NUMPY):
             array = np.lib.format.open_memmap(path, mode="r")
         if array.ndim not in (1, 2):
             raise ValueError(f"Its shape is {array.shape}, not (rows, classes) or (rows,).")
@@ -60,23 +89,22 @@ def open_npy(path: Path, layout: Layout) -> TableFile:
                 return {str(index): column for index, column in enumerate(array.T)}
         return {"scores": array}
 
-    return _table(arrays)
+    return _table_of(arrays)
 
 
-def open_npz(path: Path, layout: Layout) -> TableFile:
+def _open_npz(path: Path, layout: Layout) -> TableFile:
     """The columns are the arrays that are as long as the one named, and of the same split."""
-    with refusing_damage(_UNREADABLE), zipfile.ZipFile(path) as archive:
+    with _refusing_damage(_NOT_NUMPY), zipfile.ZipFile(path) as archive:
         sizes = {x.filename.removesuffix(".npy"): x.file_size for x in archive.infolist()}
-    table_file.check_limit(
-        sum(sizes.values()), 4 * table_file.MOST_VALUES, "bytes", "Save it as .npy."
-    )
+    most_bytes = 4 * table_file.MOST_VALUES
+    table_file.check_limit(sum(sizes.values()), most_bytes, "bytes", "Save it as .npy.")
     named = [name for name in layout.mentioned if name in sizes]
     if layout.label and not named and layout.label[0].isidentifier():
         raise ValueError(f"It has no array {layout.label[0]!r}, only {listed(sizes)}.")
     splits = layout.split, *_SPLITS
     split = next((x for x in splits if any(name.startswith(x) for name in named or sizes)), None)
     others = tuple(set(_SPLITS) - {split}) if split else ()
-    with refusing_damage(_UNREADABLE), np.load(path, allow_pickle=False) as stored:
+    with _refusing_damage(_NOT_NUMPY), np.load(path, allow_pickle=False) as stored:
         arrays = {name: np.asarray(stored[name]) for name in sizes if not name.startswith(others)}
     is_scores_file = {"val_logits", "test_logits"} <= set(sizes)
     if is_scores_file and arrays.get("format_version", 0) > FORMAT_VERSION:
@@ -96,7 +124,7 @@ def open_npz(path: Path, layout: Layout) -> TableFile:
     notes = [f"Skipped {listed(skipped)}, which do not have {length:,} rows."] if skipped else []
     if others:
         notes.append(f"Read the {split}* arrays.")
-    return _table(
+    return _table_of(
         lambda: {name: array for name, array in arrays.items() if len(array) == length},
         class_names=tuple(class_names),
         label_base=0 if is_scores_file else None,
@@ -104,7 +132,8 @@ def open_npz(path: Path, layout: Layout) -> TableFile:
     )
 
 
-def _table(arrays: Callable[[], Arrays], **known: Any) -> TableFile:
+def _table_of(arrays: Callable[[], Arrays], **known: Any) -> TableFile:
+    """An array of two axes is one column, with a list in each cell."""
     first = arrays()
     num_rows = len(next(iter(first.values())))
     height = rows_per_batch(sum(array[:1].size for array in first.values()))
@@ -115,9 +144,7 @@ def _table(arrays: Callable[[], Arrays], **known: Any) -> TableFile:
             yield RowBatch(columns, start + 1 + np.arange(len(columns[0])))
 
     types = [_column(array[:1]).type for array in first.values()]
-    return TableFile(
-        names=list(first), types=types, batches=batches, num_rows=num_rows, place="row", **known
-    )
+    return TableFile(names=list(first), types=types, batches=batches, num_rows=num_rows, **known)
 
 
 def _column(array: NDArray[Any]) -> pa.Array:
@@ -130,12 +157,9 @@ def _column(array: NDArray[Any]) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(values, array.shape[1])
 
 
-_NOT_PARQUET = "It is cut short, damaged, or not a Parquet file."
-
-
-def open_parquet(path: Path, layout: Layout) -> TableFile:
+def _open_parquet(path: Path, layout: Layout) -> TableFile:
     """Reads the footer, which lists the columns and counts the rows."""
-    with refusing_damage(_NOT_PARQUET), pq.ParquetFile(path) as file:
+    with _refusing_damage(_NOT_PARQUET), pq.ParquetFile(path) as file:
         schema, metadata = file.schema_arrow, file.metadata
     width = 1
     if metadata.num_rows:
@@ -148,27 +172,27 @@ def open_parquet(path: Path, layout: Layout) -> TableFile:
         done = 0
         # These settings keep Arrow from loading a whole row group, which may be the whole file.
         settings = {"pre_buffer": False, "buffer_size": 2**16}
-        with refusing_damage(_NOT_PARQUET), pq.ParquetFile(path, **settings) as file:
+        with _refusing_damage(_NOT_PARQUET), pq.ParquetFile(path, **settings) as file:
             for batch in file.iter_batches(rows_per_batch(width), use_threads=False):
                 if len(batch):
                     yield RowBatch(batch.columns, done + 1 + np.arange(len(batch)))
                 done += len(batch)
 
     return TableFile(
-        names=schema.names,
-        types=schema.types,
-        batches=batches,
-        num_rows=metadata.num_rows,
-        place="row",
+        names=schema.names, types=schema.types, batches=batches, num_rows=metadata.num_rows
     )
 
 
-_NOT_A_WORKBOOK = "It is cut short, has a password, or is not an xlsx workbook."
-
-
-def open_workbook(path: Path, layout: Layout) -> TableFile:
-    """Reads the sheet that holds the table. A formula counts as its last saved value."""
-    with _opened(path) as book:
+def _open_workbook(path: Path, layout: Layout) -> TableFile:
+    """Reads the table's sheet into memory. A formula counts as its last saved value."""
+    with _refusing_damage(_NOT_A_WORKBOOK), zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    table_file.check_limit(size, _MOST_WORKBOOK_BYTES, "bytes unpacked", "Save it as CSV.")
+    with warnings.catch_warnings(), path.open("rb") as file:
+        # They are about styles and extensions, none of which is read.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        with _refusing_damage(_NOT_A_WORKBOOK):
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         sheet = _choose_sheet(book.worksheets, layout)
         head = _head(sheet)
         names, skipped = find_header(head, range(1, len(head) + 1), layout)
@@ -187,29 +211,13 @@ def open_workbook(path: Path, layout: Layout) -> TableFile:
         types=[common_type(set(map(python_type, column))) for column in columns],
         batches=lambda: iter([RowBatch(columns, np.array(places))] if places else []),
         num_rows=len(places),
-        place="row",
     )
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    with refusing_damage(_NOT_A_WORKBOOK), zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    table_file.check_limit(
-        size, table_file.MOST_WORKBOOK_BYTES, "bytes unpacked", "Save it as CSV."
-    )
-    with warnings.catch_warnings(), path.open("rb") as file:
-        # They are about styles and extensions, none of which is read.
-        warnings.filterwarnings("ignore", module="openpyxl")
-        with refusing_damage(_NOT_A_WORKBOOK):
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        yield book
 
 
 def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
     # Some programs record a size that is too small, and openpyxl would stop there.
     sheet.reset_dimensions()
-    with refusing_damage(_NOT_A_WORKBOOK):
+    with _refusing_damage(_NOT_A_WORKBOOK):
         yield from sheet.iter_rows(values_only=True)
 
 
@@ -241,26 +249,9 @@ def _choose_sheet(sheets: list[Any], layout: Layout) -> Any:
 
 READERS: dict[str, Callable[[Path, Layout], TableFile]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), open_delimited),
-    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    **dict.fromkeys((".parquet", ".pq"), _open_parquet),
     **dict.fromkeys((".jsonl", ".ndjson"), open_json_lines),
-    **dict.fromkeys((".xlsx", ".xlsm"), open_workbook),
-    ".npy": open_npy,
-    ".npz": open_npz,
+    **dict.fromkeys((".xlsx", ".xlsm"), _open_workbook),
+    ".npy": _open_npy,
+    ".npz": _open_npz,
 }
-
-
-def open_table(path: Path, layout: Layout) -> tuple[TableFile, RowBatch]:
-    """Returns the table and its first rows, from which its columns can be told apart."""
-    if not path.is_file():
-        raise ValueError("It is not a file." if path.exists() else "There is no such file.")
-    if (reader := READERS.get(path.suffix.lower())) is None:
-        raise ValueError(f"Its format is unknown. Save it as one of {', '.join(READERS)}.")
-    if not path.stat().st_size:
-        raise ValueError("It is empty.")
-    table = reader(path, layout)
-    table_file.check_limit(
-        len(table.names), table_file.MOST_COLUMNS, "columns", "Rows must be examples."
-    )
-    if (first := next(table.batches(), None)) is None:
-        raise ValueError("It has no rows of data.")
-    return table, first

@@ -1,18 +1,21 @@
-"""From the text of labels to class indices."""
+"""From the text of labels to class indices, with a row for each example."""
 
 import collections
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from transts_jax.inputs.checks import Floats, Ints, first_bad_row
 from transts_jax.inputs.votes import MISSING
 from transts_jax.tables import table_file
-from transts_jax.tables.names import NameIndex, as_integer, fold, listed, splits
-from transts_jax.tables.table_file import Layout
+from transts_jax.tables.cells import as_text, is_list
+from transts_jax.tables.names import NameIndex, as_integer, fold, listed, numbered, splits
+from transts_jax.tables.table_file import Column, Layout, RowNames
 
 # Each means "no label" unless a class has that name. -100 is what PyTorch ignores.
 _BLANKS = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n", "?", "-", "–", "—", "."}
@@ -28,19 +31,33 @@ _NEGATIVE_AND_POSITIVE = [
 ]
 
 
+def by_annotator(column: Column) -> list[pa.Array]:
+    """Returns a column of text for each annotator: several, if each cell is a list of labels."""
+    if isinstance(column, list) and any(isinstance(cell, list) for cell in column[:16]):
+        rows = (cell if isinstance(cell, list) else [cell] for cell in column)
+        return [as_text(list(labels)) for labels in itertools.zip_longest(*rows)]
+    if isinstance(column, list) or not is_list(column.type):
+        return [as_text(column)]
+    lengths = pc.min_max(pc.list_value_length(column)).as_py()
+    if column.null_count or lengths["min"] != lengths["max"]:
+        return by_annotator(column.to_pylist())
+    return [as_text(pc.list_element(column, at)) for at in range(lengths["max"])]
+
+
 class Labels(NamedTuple):
     """Columns of labels, as the distinct texts and, with shape (N, columns), each cell's."""
 
     texts: list[str]
     codes: Ints
+    where: RowNames
 
     @classmethod
-    def from_columns(cls, columns: Sequence[Sequence[pa.Array]]) -> "Labels":
+    def from_columns(cls, columns: Sequence[Sequence[pa.Array]], where: RowNames) -> "Labels":
         """Takes the batches of each column."""
-        cells = pa.chunked_array([part for column in columns for part in column], pa.large_string())
-        encoded = cells.fill_null("").combine_chunks().dictionary_encode()
+        cells = pa.chunked_array([x for column in columns for x in column], pa.string())
+        encoded = cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
         codes = encoded.indices.to_numpy().reshape(len(columns), -1).T
-        return cls(encoded.dictionary.to_pylist(), codes)
+        return cls(encoded.dictionary.to_pylist(), codes, where)
 
     def counts(self, *, blanks: bool = False) -> dict[str, int]:
         """Returns how often each text occurs, without those that may mean "no label"."""
@@ -51,36 +68,38 @@ class Labels(NamedTuple):
             if fold(text) and (blanks or fold(text) not in _BLANKS)
         }
 
-    def first_row(self, text: str) -> int:
-        """Returns the first row that has this text."""
-        return first_bad_row(self.codes == self.texts.index(text))
+    def first_place(self, text: str) -> str:
+        """Returns where this text first occurs, for a message."""
+        return self.where[first_bad_row(self.codes == self.texts.index(text))]
 
 
-def binary_classes(
-    labels: Labels, column: str, layout: Layout, where: Callable[[int], str]
-) -> list[str]:
+def binary_classes(labels: Labels, column: str, given: list[str], layout: Layout) -> list[str]:
     """Returns the two classes of a single score, ending with the one that it is for."""
-    classes = list(layout.classes) or _two_classes(labels, column, where)
-    index = NameIndex(classes)
+    classes = given or _two_classes(labels, column)
     if layout.positive is not None:
-        if (positive := index.find(layout.positive)) is None:
-            raise ValueError(f"--positive must be one of {listed(classes)}.")
-        return [classes[1 - positive], classes[positive]]
+        return classes if positive_index(classes, layout.positive) else classes[::-1]
+    index = NameIndex(classes)
     # The only output of a network is often numbered 0, though it is the score of class 1.
     stems = [stem for _, stem in splits(column) if as_integer(stem) != 0]
-    named = {found for stem in stems if (found := index.find(stem)) is not None}
-    if len(named) == 1:
+    if len(named := set(index.find_all(stems))) == 1:
         return classes if named == {1} else classes[::-1]
     for order in (classes, classes[::-1]):
-        if layout.classes or tuple(map(fold, order)) in _NEGATIVE_AND_POSITIVE:
+        if given or tuple(map(fold, order)) in _NEGATIVE_AND_POSITIVE:
             return order
     if layout.label_base is not None and all(as_integer(name) is not None for name in classes):
         return ["0", "1"]
-    rows = [where(labels.first_row(x)) for x in labels.texts if index.matches(x)]
+    rows = [labels.first_place(x) for x in labels.texts if index.matches(x)]
     raise ValueError(
         f"{column!r} could be the score of {classes[0]!r} or of {classes[1]!r}, which the labels "
         f"have from {rows[0]} on. Say which with --positive."
     )
+
+
+def positive_index(classes: Sequence[str], positive: str) -> int:
+    """Returns the position of the class that --positive names."""
+    if (index := NameIndex(classes).find(positive)) is None:
+        raise ValueError(f"--positive must be one of {listed(classes)}.")
+    return index
 
 
 def check_direction(scores: Floats, labels: Ints, classes: Sequence[str]) -> None:
@@ -95,7 +114,7 @@ def check_direction(scores: Floats, labels: Ints, classes: Sequence[str]) -> Non
         )
 
 
-def _two_classes(labels: Labels, column: str, where: Callable[[int], str]) -> list[str]:
+def _two_classes(labels: Labels, column: str) -> list[str]:
     spellings = collections.defaultdict(list)
     counts = labels.counts()
     if len(set(map(fold, counts))) < 2:
@@ -106,7 +125,7 @@ def _two_classes(labels: Labels, column: str, where: Callable[[int], str]) -> li
         third = list(spellings.values())[2][0]
         raise ValueError(
             f"{column!r} is the only column of scores, which suits two classes, but "
-            f"{where(labels.first_row(third))} has a third label, {third!r}. See --scores."
+            f"{labels.first_place(third)} has a third label, {third!r}. See --scores."
         )
     if set(spellings) <= {"0", "1"}:
         return ["0", "1"]
@@ -118,11 +137,7 @@ def _two_classes(labels: Labels, column: str, where: Callable[[int], str]) -> li
 
 
 def class_indices(
-    labels: Labels,
-    classes: Sequence[str],
-    base: int | None,
-    top_class: NDArray[np.intp],
-    where: Callable[[int], str],
+    labels: Labels, classes: list[str], base: int | None, top_class: NDArray[np.intp]
 ) -> Ints:
     """Returns each cell's class, or -1. Names come first, unless `base` says they are positions."""
     index, count = NameIndex(classes), len(classes)
@@ -135,11 +150,11 @@ def class_indices(
         return np.array([meaning.get(x, MISSING) for x in labels.texts], np.int32)[labels.codes]
 
     def cite(text: str) -> str:
-        return f"{listed([text])} in {where(labels.first_row(text))}"
+        return f"{listed([text])} in {labels.first_place(text)}"
 
     if unknown := [text for text in given if text not in by_name and text not in numbers]:
-        numbered = all(as_integer(name) is not None for name in classes)
-        remedy = "Name them with --classes." if numbered else "Correct it, or see --scores."
+        unnamed = all(as_integer(name) is not None for name in classes)
+        remedy = "Name them with --classes." if unnamed else "Correct it, or see --scores."
         raise ValueError(
             f"The label {cite(unknown[0])} is not one of the classes {listed(classes)}. {remedy}"
         )
@@ -150,14 +165,14 @@ def class_indices(
             f"The label {cite(minus_one[0])} could be a class or mean no label. Pass "
             "--classes=-1,1 for the first, or --label-base 0 for the second."
         )
-    from_zero = list(classes) == [str(number) for number in range(count)]
+    from_zero = classes == numbered(count)
     if not numbers or (base is None and len(by_name) == len(given) and not from_zero):
         return decode(by_name)
 
     def from_base(start: int) -> Ints:
         positions = {text: number - start for text, number in numbers.items()}
         # A single score of class 0 puts that class second, but its number is still 0.
-        if list(classes) == ["1", "0"]:
+        if classes == ["1", "0"]:
             positions = {text: 1 - position for text, position in positions.items()}
         return decode(by_name | positions)
 
@@ -193,16 +208,16 @@ def class_indices(
 
 
 class Examples:
-    """The rows of a long table, grouped by id in the order in which the ids appear.
+    """A table with a row for each label, grouped by id in the order in which the ids appear.
 
     Attributes:
         first_rows: The first row of each example.
     """
 
-    def __init__(self, ids: Labels, where: Callable[[int], str]) -> None:
+    def __init__(self, ids: Labels) -> None:
         if blank := [text for text in ids.texts if not text.strip()]:
-            raise ValueError(f"The id in {where(ids.first_row(blank[0]))} is empty.")
-        self._example, self._where = _without_stray_spaces(ids), where
+            raise ValueError(f"The id in {ids.first_place(blank[0])} is empty.")
+        self._example, self._where = _without_stray_spaces(ids), ids.where
         self.first_rows: NDArray[np.intp] = np.unique(self._example, return_index=True)[1]
 
     def check_same(self, values: Floats, what: str) -> None:
@@ -211,7 +226,7 @@ class Examples:
         if (differs := ~np.isclose(values, values[first], rtol=1e-4, equal_nan=True)).any():
             row = first_bad_row(differs)
             raise ValueError(
-                f"The {what} in {self._where(row)} differ from those in {self._where(first[row])}, "
+                f"The {what} in {self._where[row]} differ from those in {self._where[first[row]]}, "
                 "which has the same id. Give --id the column that identifies an example."
             )
 
@@ -225,7 +240,7 @@ class Examples:
         wide[cells] = labels[rows]
         if (overwritten := wide[cells] != labels[rows]).any():
             raise ValueError(
-                f"The label in {self._where(rows[first_bad_row(overwritten)])} contradicts a later "
+                f"The label in {self._where[rows[first_bad_row(overwritten)]]} contradicts a later "
                 "one from the same source for the same id. Remove one of them."
             )
         return wide

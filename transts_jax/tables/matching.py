@@ -1,4 +1,4 @@
-"""Deciding which columns of numbers are scores, and of which classes."""
+"""Deciding which columns are the scores of which classes, and which are embeddings."""
 
 import collections
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +8,8 @@ import numpy as np
 
 from transts_jax.api import Calibrator
 from transts_jax.inputs.checks import Floats
+from transts_jax.tables import table_file
+from transts_jax.tables.labels import Labels, binary_classes, positive_index
 from transts_jax.tables.names import (
     Family,
     NameIndex,
@@ -16,6 +18,7 @@ from transts_jax.tables.names import (
     fold,
     listed,
     looks_like_id,
+    numbered,
     says_kind,
     says_scores,
     select_columns,
@@ -23,12 +26,159 @@ from transts_jax.tables.names import (
     words,
 )
 from transts_jax.tables.score_columns import Candidates, has_fractions, list_names, sum_to_one
-from transts_jax.tables.table_file import Layout, RowBatch, TableFile
+from transts_jax.tables.table_file import Layout, TableFile
 
+# The entry of `diagnostics` in which `transts fit` records how it read its table.
+RECORD = "table"
+_EMBEDDING_WORDS = {"emb", "embed", "embedding", "embeddings"}
 _USE_FLAG = "Name the score columns with --scores."
 
 
-class Matcher:
+class Matched(NamedTuple):
+    """Where the scores are.
+
+    Attributes:
+        members: Positions among the candidates, in the order of the calibrator's classes.
+        classes: The calibrator's names, or else those that the table has, or else numbers.
+        flipped: Whether a single score is that of the first class, and not of the second.
+    """
+
+    members: list[int]
+    classes: list[str]
+    flipped: bool = False
+
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """The classes, or None if they are numbered from 0."""
+        return None if self.classes == numbered(len(self.classes)) else tuple(self.classes)
+
+    def oriented(self, scores: Floats, kind: str) -> Floats:
+        """Returns checked scores as the calibrator takes them."""
+        return scores if not self.flipped else 1 - scores if kind == "probs" else -scores
+
+
+def recorded(calibrator: Calibrator, field: str) -> Any:
+    """Returns what is known of the table that it was fitted on: None if that was in Python."""
+    record = calibrator.diagnostics.get(RECORD)
+    return record.get(field) if isinstance(record, dict) else None
+
+
+def match_labels(
+    labels: Labels, candidates: Candidates, sample: Floats, kind: str, layout: Layout
+) -> Matched:
+    """Finds the scores of the classes that the labels use."""
+    # `NA` counts as a label if there is a column for it.
+    stems = NameIndex([stem for name in candidates.names for _, stem in splits(name)])
+    counts = labels.counts() | {
+        x: n for x, n in labels.counts(blanks=True).items() if stems.matches(x)
+    }
+    matched = _match_counts(counts, candidates, sample, kind, layout)
+    if len(matched.members) > 1:
+        return matched
+    column = candidates.names[matched.members[0]]
+    return Matched(matched.members, binary_classes(labels, column, matched.classes, layout))
+
+
+def match_names(candidates: Candidates, sample: Floats, kind: str, layout: Layout) -> Matched:
+    """Finds the scores without the help of labels. A single one is that of the second class."""
+    members, classes, _ = _match_counts({}, candidates, sample, kind, layout)
+    classes = classes or numbered(2)
+    flipped = len(members) == 1 and _is_flipped(candidates.names[members[0]], classes, layout)
+    return Matched(members, classes[::-1] if flipped else classes)
+
+
+def _match_counts(
+    counts: dict[str, int], candidates: Candidates, sample: Floats, kind: str, layout: Layout
+) -> Matched:
+    """Names and orders the score columns by --classes, or else by the names that the file lists."""
+    family = _Matcher(candidates, sample, kind).by_labels(counts | dict.fromkeys(layout.classes, 1))
+    members, count = family.members, max(len(family.members), 2)
+    table_file.check_num_classes(count)
+    given = list(layout.classes or candidates.table.class_names)
+    if given and (len(given) != count or len(set(given)) < count):
+        raise ValueError(f"The {count} classes need as many different names, not {listed(given)}.")
+    if len(members) == 1:
+        return Matched(members, given)
+    if layout.positive is not None:
+        raise ValueError(f"--positive is for a single column of scores, but there are {count}.")
+    order = NameIndex(family.stems).find_all(given)
+    if len(set(order)) == count and not candidates.in_list:
+        members = [members[place] for place in order]
+    return Matched(members, given or family.stems)
+
+
+def match_calibrator(
+    calibrator: Calibrator, candidates: Candidates, sample: Floats, kind: str, layout: Layout
+) -> Matched:
+    """Matches by name, and by position only where there are no names to go by."""
+    table, count, own_names = candidates.table, calibrator.num_classes, calibrator.class_names
+    classes = list(own_names or layout.classes or numbered(count))
+    if len(classes) != count:
+        raise ValueError(f"--classes has {len(classes)} names, but the calibrator has {count}.")
+    in_file = table.class_names if len(table.class_names) == len(candidates.names) else ()
+    if candidates.in_list and in_file:
+        candidates = candidates._replace(names=list(in_file))
+        if not own_names:
+            return Matched(list(range(count)), _checked_count(list(in_file), count))
+
+    fitted_on = recorded(calibrator, "score_columns") or []
+    same = NameIndex(candidates.names).find_all(fitted_on)
+    usable = len(same) == len(fitted_on) > 0 and kind == calibrator.kind and not candidates.certain
+    if usable and len(same) == 1 and layout.positive is None:
+        return Matched(same, classes)
+    # What flags settled at the fit need not be said again.
+    if usable and len(same) == count and recorded(calibrator, "by_flags"):
+        return Matched(same, classes)
+    matcher = _Matcher(candidates, sample, kind)
+    nameless = candidates.in_list and candidates.names[0] == "0"
+    if not nameless and (family := matcher.by_classes(classes)):
+        return Matched(family.members, classes)
+
+    family = matcher.by_labels({})
+    names = [candidates.names[member] for member in family.members]
+    if len(names) == 1 and count == 2:
+        if len(fitted_on) == 2 and not candidates.certain:
+            raise ValueError(
+                f"The calibrator was fitted on {listed(fitted_on)}, but only {names[0]!r} is here. "
+                "If that is a binary score, name it with --scores."
+            )
+        return Matched(family.members, classes, _is_flipped(names[0], classes, layout))
+    _checked_count(names, count)
+    if family.numbered:
+        return Matched(family.members, classes)
+    if own_names and not candidates.certain:
+        raise ValueError(
+            f"The columns {listed(names)} are not named for the classes {listed(classes)}. Give "
+            "them in that order with --scores."
+        )
+    table.notes.append(f"Took {listed(names)} as the calibrator's classes, in that order.")
+    return Matched(family.members, classes if own_names or layout.classes else family.stems)
+
+
+def _checked_count(names: list[str], count: int) -> list[str]:
+    if len(names) != count:
+        raise ValueError(
+            f"It has scores for {len(names)} classes ({listed(names)}), but the calibrator has "
+            f"{count}. Name the score columns with --scores."
+        )
+    return names
+
+
+def _is_flipped(column: str, classes: list[str], layout: Layout) -> bool:
+    """Whether a single score is that of the first of the two classes."""
+    if layout.positive is not None:
+        return positive_index(classes, layout.positive) == 0
+    stems = {fold(stem) for _, stem in splits(column)}
+    flipped = fold(classes[0]) in stems and fold(classes[1]) not in stems
+    if not flipped or classes[0] != "0":
+        return flipped
+    # A bare 0 is what pandas and this reader call a column that has no name.
+    if column.strip() == "0":
+        return False
+    raise ValueError(f"{column!r} could be the score of class 0 or 1. Say which with --positive.")
+
+
+class _Matcher:
     """Chooses among the candidates by their names and by a sample of their values."""
 
     def __init__(self, candidates: Candidates, sample: Floats, kind: str) -> None:
@@ -52,7 +202,7 @@ class Matcher:
         if 2 * (best := max(covered, default=0)) > counts.total():
             family = self._only([x for x, n in zip(several, covered, strict=True) if n == best])
             family = self._without_strangers(family, [fold(x) in counts for x in family.stems])
-        elif affixed := [x for x in several if x.says_scores or (x.numbered and x.affix != "*")]:
+        elif affixed := [x for x in several if x.looks_like_scores]:
             family = self._only(affixed)
         else:
             family = self._without_affix([n for x in counts if (n := as_integer(x)) is not None])
@@ -101,7 +251,7 @@ class Matcher:
             return len(family.members) == len(self._names)
         if self._likely.isdisjoint(family.members) and not says_kind(family.affix, "logits"):
             return False
-        if family.says_scores or len(family.members) == 1 or not family.numbered:
+        if says_scores(family.affix) or len(family.members) == 1 or not family.numbered:
             return True
         # `x0` and `x1` are scores only if nothing else could be.
         return self._likely <= set(family.members) or self._are_all_probs(family)
@@ -123,12 +273,15 @@ class Matcher:
             )
         return widest
 
+    def _may_be_a_class(self, member: int) -> bool:
+        # The column of a class that is never predicted may be all 0.
+        return member in self._likely or not self._sample[:, member].any()
+
     def _between(self, family: Family, ends: Sequence[int]) -> Family:
-        """The likely columns from the first end to the last. An unpredicted class is all 0."""
-        span, known = range(min(ends), max(ends) + 1), self._likely.union(ends)
-        return family.keep(
-            [x in span and (x in known or not self._sample[:, x].any()) for x in family.members]
-        )
+        """The ends, and the columns between the first and the last that may be classes."""
+        inner = filter(self._may_be_a_class, range(min(ends), max(ends)))
+        kept = {*ends, *inner}
+        return family.keep([member in kept for member in family.members])
 
     def _without_strangers(self, family: Family, labelled: list[bool]) -> Family:
         """Settles the columns that no label names: each is a rare class, or no score at all."""
@@ -153,7 +306,7 @@ class Matcher:
     def _without_affix(self, positions: list[int]) -> Family:
         """For bare names that the labels do not use: those are positions, or there is one score."""
         bare = self._bare
-        numbered = bare.keep([as_integer(name) is not None for name in self._names])
+        numbers = bare.keep([as_integer(name) is not None for name in self._names])
         if self._certain:
             return bare
         if not self._likely:
@@ -161,12 +314,10 @@ class Matcher:
         family = self._between(bare, sorted(self._likely))
         if len(self._likely) == 1:
             return family
-        if len(numbered.members) > 1:
-            return numbered
+        if len(numbers.members) > 1:
+            return numbers
         if self._are_all_probs(family):
-            wider = bare.keep(
-                [x in self._likely or not self._sample[:, x].any() for x in bare.members]
-            )
+            wider = bare.keep([self._may_be_a_class(x) for x in bare.members])
             return wider if positions and max(positions) == len(wider.members) - 1 else family
         unworded = family.keep([not says_scores(stem) for stem in family.stems])
         if len(unworded.members) > 1 and self._are_all_probs(unworded):
@@ -181,142 +332,26 @@ class Matcher:
         return family
 
 
-# The entry of `diagnostics` in which `transts fit` records how it read its table.
-RECORD = "table"
-
-
-class Matched(NamedTuple):
-    """Where the scores are.
-
-    Attributes:
-        members: Positions among the candidates, in the order of the calibrator's classes.
-        classes: The calibrator's names, or else those that the table has, or else numbers.
-        flipped: Whether a single score is that of the first class, and not of the second.
-    """
-
-    members: list[int]
-    classes: list[str]
-    flipped: bool = False
-
-    def oriented(self, scores: Floats, kind: str) -> Floats:
-        """Returns checked scores as the calibrator takes them."""
-        return scores if not self.flipped else 1 - scores if kind == "probs" else -scores
-
-
-def recorded(calibrator: Calibrator, field: str) -> Any:
-    """Returns what is known of the table that it was fitted on: None if that was in Python."""
-    record = calibrator.diagnostics.get(RECORD)
-    return record.get(field) if isinstance(record, dict) else None
-
-
-def match_calibrator(
-    calibrator: Calibrator,
-    table: TableFile,
-    candidates: Candidates,
-    sample: Floats,
-    kind: str,
-    layout: Layout,
-) -> Matched:
-    """Matches by name, and by position only where there are no names to go by."""
-    count, own_names = calibrator.num_classes, calibrator.class_names
-    classes = list(own_names or layout.classes or map(str, range(count)))
-    if len(classes) != count:
-        raise ValueError(f"--classes has {len(classes)} names, but the calibrator has {count}.")
-    in_file = table.class_names if len(table.class_names) == len(candidates.names) else ()
-    if candidates.in_list and in_file:
-        candidates = candidates._replace(names=list(in_file))
-        if not own_names:
-            return Matched(list(range(count)), _checked_count(list(in_file), count))
-
-    fitted_on, index = recorded(calibrator, "score_columns") or [], NameIndex(candidates.names)
-    same = [place for name in fitted_on if (place := index.find(name)) is not None]
-    usable = len(same) == len(fitted_on) > 0 and kind == calibrator.kind and not candidates.certain
-    if usable and len(same) == 1 and layout.positive is None:
-        return Matched(same, classes)
-    # What flags settled at the fit need not be said again.
-    if usable and len(same) == count and recorded(calibrator, "by_flags"):
-        return Matched(same, classes)
-    matcher = Matcher(candidates, sample, kind)
-    nameless = candidates.in_list and candidates.names[0] == "0"
-    if not nameless and (family := matcher.by_classes(classes)):
-        return Matched(family.members, classes)
-
-    family = matcher.by_labels({})
-    names = [candidates.names[member] for member in family.members]
-    if len(names) == 1 and count == 2:
-        if len(fitted_on) == 2 and not candidates.certain:
-            raise ValueError(
-                f"The calibrator was fitted on {listed(fitted_on)}, but only {names[0]!r} is here. "
-                "If that is a binary score, name it with --scores."
-            )
-        return Matched(family.members, classes, is_flipped(names[0], classes, layout))
-    _checked_count(names, count)
-    if family.numbered:
-        return Matched(family.members, classes)
-    if own_names and not candidates.certain:
-        raise ValueError(
-            f"The columns {listed(names)} are not named for the classes {listed(classes)}. Give "
-            "them in that order with --scores."
-        )
-    table.notes.append(f"Took {listed(names)} as the calibrator's classes, in that order.")
-    return Matched(family.members, classes if own_names or layout.classes else family.stems)
-
-
-def _checked_count(names: list[str], count: int) -> list[str]:
-    if len(names) != count:
-        raise ValueError(
-            f"It has scores for {len(names)} classes ({listed(names)}), but the calibrator has "
-            f"{count}. Name the score columns with --scores."
-        )
-    return names
-
-
-def _is_named_for(column: str, name: str) -> bool:
-    return any(fold(stem) == fold(name) for _, stem in splits(column))
-
-
-def is_flipped(column: str, classes: list[str], layout: Layout) -> bool:
-    """Whether a single score is that of the first of the two classes."""
-    if layout.positive is None:
-        flipped = _is_named_for(column, classes[0]) and not _is_named_for(column, classes[1])
-        if not flipped or classes[0] != "0":
-            return flipped
-        # A bare 0 is what pandas and this reader call a column that has no name.
-        if column.strip() == "0":
-            return False
-        raise ValueError(
-            f"{column!r} could be the score of class 0 or 1. Say which with --positive."
-        )
-    if (positive := NameIndex(classes).find(layout.positive)) is None:
-        raise ValueError(f"--positive must be one of {listed(classes)}.")
-    return positive == 0
-
-
-_EMBEDDING_WORDS = {"emb", "embed", "embedding", "embeddings"}
-
-
-def find_embeddings(table: TableFile, first: RowBatch, layout: Layout) -> Candidates | None:
+def find_embeddings(table: TableFile, layout: Layout) -> Candidates | None:
     """Returns what --embeddings names, or else the columns named like `embedding` or `emb_0`."""
-    columns = [x for x, name in enumerate(table.names) if words(name) & _EMBEDDING_WORDS]
-    if layout.embeddings:
-        columns = select_columns(table.names, layout.embeddings, "--embeddings")
-    return _of_columns(table, first, columns) if columns else None
+    columns = select_columns(table.names, layout.embeddings, "--embeddings")
+    columns = columns or [x for x, name in enumerate(table.names) if words(name) & _EMBEDDING_WORDS]
+    return _embeddings_in(table, columns) if columns else None
 
 
-def embeddings_for(
-    calibrator: Calibrator | None, table: TableFile, first: RowBatch, layout: Layout
+def match_embeddings(
+    calibrator: Calibrator | None, table: TableFile, layout: Layout
 ) -> Candidates | None:
     """Returns the embeddings in the order of the fit, or None if the calibrator takes none."""
     if calibrator is None or calibrator.embedding_size is None:
         if layout.embeddings:
             raise ValueError("--embeddings is only for an NPC that was fitted with them.")
         return None
-    fitted_on, index = recorded(calibrator, "embedding_columns") or [], NameIndex(table.names)
-    same = [place for name in fitted_on if (place := index.find(name)) is not None]
-    found = find_embeddings(table, first, layout)
+    fitted_on = recorded(calibrator, "embedding_columns") or []
+    same, found = NameIndex(table.names).find_all(fitted_on), find_embeddings(table, layout)
     named_others = layout.embeddings and found and set(found.columns) != set(same)
     if len(same) == len(fitted_on) > 0 and not named_others:
-        found = _of_columns(table, first, same)
+        found = _embeddings_in(table, same)
     if found is None:
         raise ValueError("This NPC needs embeddings. Name their columns with --embeddings.")
     if len(found.names) != calibrator.embedding_size:
@@ -327,20 +362,11 @@ def embeddings_for(
     return found
 
 
-def _of_columns(table: TableFile, first: RowBatch, columns: list[int]) -> Candidates:
+def _embeddings_in(table: TableFile, columns: list[int]) -> Candidates:
     names = [table.names[column] for column in columns]
-    entries = list_names(first.columns[columns[0]])
+    entries = list_names(table.first.columns[columns[0]])
     if entries and len(columns) > 1:
         raise ValueError(
             f"The embeddings could be any of {listed(names)}. Choose with --embeddings."
         )
-    return Candidates(columns, entries or names, bool(entries), True)
-
-
-def read_embeddings(found: Candidates, batch: RowBatch, table: TableFile) -> Floats:
-    """Returns a batch's embeddings, or raises on a cell that holds no finite number."""
-    with np.errstate(over="ignore"):
-        vectors = found.read(batch).astype(np.float32)
-    vectors[np.isinf(vectors)] = np.nan
-    found.refuse_gaps(vectors, range(len(found.names)), batch.places, table)
-    return vectors
+    return Candidates(table, columns, entries or names, bool(entries), True)

@@ -1,4 +1,4 @@
-"""Comparing names as a person would, whatever their case and spacing."""
+"""The names of classes and columns: comparing them as a person would, and reading their parts."""
 
 import collections
 import fnmatch
@@ -10,6 +10,18 @@ from typing import NamedTuple
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d{1,18})(?:[.,]0*)?")
 _SCIENTIFIC = re.compile(r"-?\d\.\d+e\+\d\d")
 _MOST_SHOWN = 8
+_KIND_WORDS = {
+    "logits": {"logit", "logits", "logprob", "logprobs", "logp", "log", "margin"},
+    "probs": {"p", "pr", "prob", "probs", "proba", "probability", "probabilities", "softmax"},
+}
+_SCORE_WORDS = set().union(
+    *_KIND_WORDS.values(), {"score", "scores", "pred", "preds", "prediction", "predictions"}
+) | {"output", "outputs", "class", "conf", "confidence"}
+_ID = re.compile(
+    r"(|.*[ _.-])(id|idx|index|uuid)|unnamed: \d+|__index_level_\d+__|ids|row|file|filename|path|",
+    re.IGNORECASE,
+)
+_SEPARATOR = re.compile(r"[\s_.:/=-]")
 
 
 def fold(name: str) -> str:
@@ -33,6 +45,11 @@ def as_integer(name: str) -> int | None:
 def words(name: str) -> set[str]:
     """Returns the runs of letters, in lower case."""
     return set(re.findall(r"[^\W\d_]+", name.casefold()))
+
+
+def numbered(count: int) -> list[str]:
+    """Returns "0", "1", "2" and so on, which name whatever has no other name."""
+    return [str(number) for number in range(count)]
 
 
 def listed(names: Iterable[str]) -> str:
@@ -60,6 +77,10 @@ class NameIndex:
         matches = self.matches(name)
         return matches[0] if len(matches) == 1 else None
 
+    def find_all(self, names: Iterable[str]) -> list[int]:
+        """Returns the positions of those names that have exactly one."""
+        return [place for name in names if (place := self.find(name)) is not None]
+
 
 def select_columns(names: Sequence[str], entries: Iterable[str], flag: str) -> list[int]:
     """Returns the columns that a flag names, directly, in a list with commas or by a pattern."""
@@ -81,22 +102,12 @@ def select_columns(names: Sequence[str], entries: Iterable[str], flag: str) -> l
     return list(dict.fromkeys(chosen))
 
 
-_KIND_WORDS = {
-    "logits": {"logit", "logits", "logprob", "logprobs", "logp", "log", "margin"},
-    "probs": {"p", "pr", "prob", "probs", "proba", "probability", "probabilities", "softmax"},
-}
-_SCORE_WORDS = set().union(
-    *_KIND_WORDS.values(), {"score", "scores", "pred", "preds", "prediction", "predictions"}
-) | {"output", "outputs", "class", "conf", "confidence"}
-_ID = re.compile(
-    r"(|.*[ _.-])(id|idx|index|uuid)|unnamed: \d+|__index_level_\d+__|ids|row|file|filename|path|",
-    re.IGNORECASE,
-)
-_SEPARATOR = re.compile(r"[\s_.:/=-]")
-
-
 class Family(NamedTuple):
-    """Positions in a list of names, with what is left of each name without the shared part."""
+    """Columns whose names differ only in the class, such as `prob_cat` and `prob_dog`.
+
+    `affix` is the shared part, as in `prob_*`. `members` are positions in a list of names, and
+    `stems` are what is left of each name.
+    """
 
     affix: str
     members: list[int]
@@ -117,9 +128,9 @@ class Family(NamedTuple):
         return all(as_integer(stem) is not None for stem in self.stems)
 
     @property
-    def says_scores(self) -> bool:
-        """Whether the shared part is a word for scores."""
-        return says_scores(self.affix)
+    def looks_like_scores(self) -> bool:
+        """Whether the shared part is a word for scores, or precedes numbers as in `z0` and `z1`."""
+        return says_scores(self.affix) or (self.numbered and self.affix != "*")
 
     @property
     def preference(self) -> tuple[int, ...]:
@@ -140,10 +151,8 @@ def says_scores(name: str) -> bool:
 
 def says_kind(name: str, kind: str) -> bool:
     """Whether the name has a word for this kind of score. `log_prob` is one for logits."""
-    is_logits = bool(words(name) & _KIND_WORDS["logits"])
-    return (
-        is_logits if kind == "logits" else not is_logits and bool(words(name) & _KIND_WORDS[kind])
-    )
+    named = [x for x, kind_words in _KIND_WORDS.items() if words(name) & kind_words]
+    return named[:1] == [kind]
 
 
 def splits(name: str) -> Iterator[tuple[str, str]]:

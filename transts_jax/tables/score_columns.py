@@ -1,6 +1,6 @@
-"""The columns that hold the scores, and reading numbers from them."""
+"""The columns that hold the scores, reading numbers from them, and checking those numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,13 @@ from transts_jax.inputs.checks import Floats, first_bad_row
 from transts_jax.tables import table_file
 from transts_jax.tables.cells import as_lists, as_numbers, as_python, as_text, is_filled
 from transts_jax.tables.names import listed, says_kind, says_scores, select_columns, splits, words
-from transts_jax.tables.table_file import Column, Layout, RowBatch, TableFile
+from transts_jax.tables.table_file import Column, Layout, RowBatch, RowNames, TableFile
 
 _ROWS_TO_JUDGE_BY = 200
+# Just inside what `fit` accepts. Such rows stay as they are, to give the numbers that Python does.
+_CLOSE_TO_ONE = 0.0199
+# With fewer rows, logits may lie between 0 and 1 by chance.
+_ROWS_TO_BE_SURE = 20
 
 
 class Candidates(NamedTuple):
@@ -26,6 +30,7 @@ class Candidates(NamedTuple):
         certain: Whether every one of them is known to be a score.
     """
 
+    table: TableFile
     columns: list[int]
     names: list[str]
     in_list: bool
@@ -47,23 +52,29 @@ class Candidates(NamedTuple):
             numbers[whole.to_numpy(zero_copy_only=False)] = flat.reshape(-1, width)
         return numbers if members is None else numbers[:, members]
 
-    def refuse_gaps(
-        self, scores: Floats, members: Sequence[int], places: NDArray[np.int64], table: TableFile
-    ) -> None:
+    def refuse_gaps(self, scores: Floats, members: Sequence[int], where: RowNames) -> None:
         """Raises on the first cell that held no number, which is read again to quote it."""
         if not (gaps := np.isnan(scores)).any():
             return
         row = first_bad_row(gaps)
         column = self.columns[0 if self.in_list else members[int(gaps[row].argmax())]]
-        batch = next(batch for batch in table.batches() if batch.places[-1] >= places[row])
-        index = int(np.searchsorted(batch.places, places[row]))
+        batch = next(x for x in self.table.batches() if x.places[-1] >= where.places[row])
+        index = int(np.searchsorted(batch.places, where.places[row]))
         cell = as_text(batch.columns[column][index : index + 1])[0].as_py() or ""
         found = listed([cell]) if cell.strip() else "empty"
         needed = f"a list of {len(self.names)} numbers" if self.in_list else "a number"
         raise ValueError(
-            f"{table.names[column]!r} in {table.place} {places[row]} is {found}, not {needed}. "
+            f"{self.table.names[column]!r} in {where[row]} is {found}, not {needed}. "
             "Correct or remove that row."
         )
+
+    def read_embeddings(self, batch: RowBatch) -> Floats:
+        """Returns all the numbers as float32, or raises on a cell that holds no finite one."""
+        with np.errstate(over="ignore"):
+            vectors = self.read(batch).astype(np.float32)
+        vectors[np.isinf(vectors)] = np.nan
+        self.refuse_gaps(vectors, range(len(self.names)), self.table.where(batch.places))
+        return vectors
 
 
 def has_fractions(numbers: Floats) -> Any:
@@ -92,23 +103,18 @@ def _holds_numbers(column: Column) -> bool:
     return bool(5 * count > len(sample) or 5 * count > is_filled(sample).sum())
 
 
-def find_candidates(
-    table: TableFile, first: RowBatch, layout: Layout, kind: str, taken: Sequence[int] = ()
-) -> Candidates:
+def find_candidates(table: TableFile, layout: Layout, kind: str, taken: list[int]) -> Candidates:
     """Returns what --scores names, else a list column of scores, else every column of numbers."""
-    if layout.scores:
-        free = select_columns(table.names, layout.scores, "--scores")
-    else:
-        free = list(range(len(table.names)))
-    free = [column for column in free if column not in taken]
-    plain = [column for column in free if _holds_numbers(first.columns[column])]
-    lists = {x: names for x in set(free) - set(plain) if (names := list_names(first.columns[x]))}
+    cells, chosen = table.first.columns, select_columns(table.names, layout.scores, "--scores")
+    free = [column for column in chosen or range(len(cells)) if column not in taken]
+    plain = [column for column in free if _holds_numbers(cells[column])]
+    lists = {x: names for x in set(free) - set(plain) if (names := list_names(cells[x]))}
     if layout.scores and free and not (lists and len(free) == 1):
         table_file.check_num_classes(len(free))
-        return Candidates(free, [table.names[x] for x in free], False, True)
+        return Candidates(table, free, [table.names[x] for x in free], False, True)
 
     named = [column for column in sorted(lists) if says_scores(table.names[column])]
-    rivals = (has_fractions(as_numbers(first.columns[x][:_ROWS_TO_JUDGE_BY])) for x in plain)
+    rivals = (has_fractions(as_numbers(cells[x][:_ROWS_TO_JUDGE_BY])) for x in plain)
     # Beside columns that could be scores, a list of another name is something like an embedding.
     choices = named or ([] if any(rivals) else sorted(lists))
     choices = [x for x in choices if says_kind(table.names[x], kind)] or choices
@@ -118,7 +124,7 @@ def find_candidates(
         raise ValueError(f"The scores could be any of {found}. Choose with --scores.")
     if choices:
         table_file.check_num_classes(len(lists[choices[0]]))
-        return Candidates(choices, lists[choices[0]], True, True)
+        return Candidates(table, choices, lists[choices[0]], True, True)
     if not plain:
         raise ValueError(
             f"None of the columns {listed(table.names)} holds scores. Name them with --scores."
@@ -126,21 +132,13 @@ def find_candidates(
     affixes = {affix for x in plain for affix, _ in splits(table.names[x]) if says_scores(affix)}
     for column in set(free) - set(plain):
         is_sibling = any(affix in affixes for affix, _ in splits(table.names[column]))
-        if is_sibling and not is_filled(first.columns[column]).any():
+        if is_sibling and not is_filled(cells[column]).any():
             plain = sorted([*plain, column])
-    return Candidates(plain, [table.names[x] for x in plain], False, False)
-
-
-Where = Callable[[int], str]
-
-# Just inside what `fit` accepts. Such rows stay as they are, to give the numbers that Python does.
-_CLOSE_TO_ONE = 0.0199
-# With fewer rows, logits may lie between 0 and 1 by chance.
-_ROWS_TO_BE_SURE = 20
+    return Candidates(table, plain, [table.names[x] for x in plain], False, False)
 
 
 def check_declared_kind(
-    scores: Floats, kind: str, percent: bool | None, was_percent: bool, where: Where
+    scores: Floats, kind: str, percent: bool | None, was_percent: bool, where: RowNames
 ) -> bool:
     """Judges the table as a whole, and returns whether it is a single column of percentages.
 
@@ -153,12 +151,12 @@ def check_declared_kind(
     return _single_score_is_percent(scores, was_percent, where) if percent is None else percent
 
 
-def checked(scores: Floats, kind: str, percent: bool, where: Where) -> Floats:
+def checked_scores(scores: Floats, kind: str, percent: bool, where: RowNames) -> Floats:
     """Checks each row, and returns scores that `fit` and `predict_proba` accept."""
     if kind == "probs":
         return _checked_probs(scores, percent, where)
     if scores.shape[1] > 1 and (bad := ~(np.abs(scores.max(axis=1)) < 3e38)).any():
-        raise ValueError(f"The largest logit in {where(first_bad_row(bad))} is not finite.")
+        raise ValueError(f"The largest logit in {where[first_bad_row(bad)]} is not finite.")
     return scores
 
 
@@ -175,9 +173,8 @@ def _is_distribution(probs: Floats) -> NDArray[np.bool_]:
         for step in (10.0**-digits for digits in range(1, 7)):
             if np.allclose(probs, np.round(probs / step) * step, rtol=2e-7, atol=1e-9):
                 slack = step / 2 + 1e-9
-                close |= (-excess <= slack * probs.shape[1]) & (
-                    excess <= slack * (probs > 0).sum(1)
-                )
+                below, above = slack * probs.shape[1], slack * (probs > 0).sum(axis=1)
+                close |= (-below <= excess) & (excess <= above)
                 break
     return close & (probs >= 0).all(axis=1)
 
@@ -209,7 +206,7 @@ def _refuse_probs_as_logits(scores: Floats) -> None:
         )
 
 
-def _single_score_is_percent(scores: Floats, was_percent: bool, where: Where) -> bool:
+def _single_score_is_percent(scores: Floats, was_percent: bool, where: RowNames) -> bool:
     """Decides for one column, which has no row sum to show it."""
     above = scores > 1 + 1e-6
     if scores.min() < 0 or scores.max() > 100:
@@ -219,7 +216,7 @@ def _single_score_is_percent(scores: Floats, was_percent: bool, where: Where) ->
     if above.any():
         row = first_bad_row(above)
         raise ValueError(
-            f"The probability in {where(row)} is {scores[row, 0]:g}. If the column holds "
+            f"The probability in {where[row]} is {scores[row, 0]:g}. If the column holds "
             "percentages, pass --percent."
         )
     if was_percent:
@@ -230,7 +227,7 @@ def _single_score_is_percent(scores: Floats, was_percent: bool, where: Where) ->
     return False
 
 
-def _checked_probs(scores: Floats, percent: bool, where: Where) -> Floats:
+def _checked_probs(scores: Floats, percent: bool, where: RowNames) -> Floats:
     """Returns fractions. Rows that rounding has taken far from a sum of 1 are scaled back."""
     single = scores.shape[1] == 1
     with np.errstate(invalid="ignore"):
@@ -238,7 +235,7 @@ def _checked_probs(scores: Floats, percent: bool, where: Where) -> Floats:
     if (outside := (probs < 0) | (probs > 1 + 1e-6)).any():
         row = first_bad_row(outside)
         raise ValueError(
-            f"{scores[row][outside[row]][0]:g} in {where(row)} is not a probability. For logits "
+            f"{scores[row][outside[row]][0]:g} in {where[row]} is not a probability. For logits "
             "or log-probabilities, pass --kind logits."
         )
     if single:
@@ -246,7 +243,7 @@ def _checked_probs(scores: Floats, percent: bool, where: Where) -> Floats:
     if not (fine := _is_distribution(probs)).all():
         row = first_bad_row(~fine)
         raise ValueError(
-            f"The {probs.shape[1]} probabilities in {where(row)} sum to {scores[row].sum():.4g}, "
+            f"The {probs.shape[1]} probabilities in {where[row]} sum to {scores[row].sum():.4g}, "
             "not to 1 or 100. Name a column for every class, and no others, with --scores."
         )
     sums = probs.sum(axis=1, keepdims=True)

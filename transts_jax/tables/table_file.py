@@ -1,9 +1,8 @@
 """What a user can say about a table."""
 
-import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Generator, Iterator
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +10,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from transts_jax.core.progress import progress_bar
+
+# Cells of JSON and of workbooks stay Python values, since one column may mix their types.
+Column: TypeAlias = pa.Array | list[Any]
+
+CELLS_PER_BATCH = 2**18
+_CELLS_WORTH_A_BAR = 5_000_000
+
+# The largest tables that are read. Each limit is checked before the work that it would cause.
+MOST_CLASSES = 25_000
+MOST_COLUMNS = 60_000
+# For what is held in memory: a table to fit on, or an archive.
+MOST_ROWS, MOST_VALUES = 100_000_000, 2_000_000_000
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,48 +50,25 @@ class Layout:
     @property
     def mentioned(self) -> list[str]:
         """The columns that were named, which show where in a file the table is."""
-        entries = (
-            *self.label,
-            *self.scores,
-            *self.embeddings,
-            self.verified,
-            self.weights,
-            self.id,
-        )
+        single = self.verified, self.weights, self.id
+        entries = *self.label, *self.scores, *self.embeddings, *single
         return [name for entry in entries if entry for name in (entry, *entry.split(","))]
 
 
-MOST_CLASSES = 25_000
-MOST_COLUMNS = 60_000
-# For what is held in memory: a table to fit on, or an archive.
-MOST_ROWS, MOST_VALUES = 100_000_000, 2_000_000_000
-MOST_LINE_LENGTH = 2**24
-MOST_WORKBOOK_BYTES = 2**31
+@dataclasses.dataclass(frozen=True)
+class RowNames:
+    """What tells a person where a row is: its id, or else such as "line 12". Index it by row."""
 
+    place: str
+    places: NDArray[np.int64]
+    ids: pa.ChunkedArray | None = None
 
-def check_limit(count: float, limit: int, what: str, remedy: str) -> None:
-    """Raises if there are too many of `what`."""
-    if count > limit:
-        raise ValueError(f"It has {count:,.0f} {what}, and the limit is {limit:,}. {remedy}")
+    def __len__(self) -> int:
+        return len(self.places)
 
-
-def check_num_classes(count: int) -> None:
-    """Raises past the limit, where the transition matrix alone takes gigabytes."""
-    check_limit(count, MOST_CLASSES, "classes", "Check that rows are examples, not classes.")
-
-
-def check_fits_in_memory(num_rows: float, num_columns: int) -> None:
-    """Raises if a table is too large to hold."""
-    remedy = "Use a random sample of the rows: a calibrator needs far fewer."
-    check_limit(num_rows, MOST_ROWS, "rows", remedy)
-    check_limit(num_rows * num_columns, MOST_VALUES, "values", remedy)
-
-
-# Cells of JSON and of workbooks stay Python values, since one column may mix their types.
-Column: TypeAlias = pa.Array | list[Any]
-
-CELLS_PER_BATCH = 2**18
-_CELLS_WORTH_A_BAR = 5_000_000
+    def __getitem__(self, row: int) -> str:
+        where = f"{self.place} {self.places[row]}"
+        return where if self.ids is None else (self.ids[int(row)].as_py() or "").strip() or where
 
 
 class RowBatch(NamedTuple):
@@ -109,10 +97,19 @@ class TableFile:
     types: list[pa.DataType]
     batches: Callable[[], Iterator[RowBatch]]
     num_rows: int
-    place: str
+    place: str = "row"
     class_names: tuple[str, ...] = ()
     label_base: int | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
+
+    @functools.cached_property
+    def first(self) -> RowBatch:
+        """The first rows, from which the columns can be told apart."""
+        return next(self.batches(), RowBatch([], np.arange(0)))
+
+    def where(self, places: NDArray[np.int64]) -> RowNames:
+        """Returns what messages call the rows at these places."""
+        return RowNames(self.place, places)
 
     def with_progress(self, title: str) -> Generator[RowBatch, None, None]:
         """Yields the batches, under a progress bar if the table is large."""
@@ -136,23 +133,24 @@ def rows_per_batch(num_columns: int) -> int:
     return max(CELLS_PER_BATCH // max(num_columns, 1), 64)
 
 
-@contextlib.contextmanager
-def refusing_damage(message: str) -> Iterator[None]:
-    """Guards a library's parser, which may fail in any way at all on a damaged file."""
-    try:
-        yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:
-        raise ValueError(message) from error
+def check_limit(count: float, limit: int, what: str, remedy: str) -> None:
+    """Raises if there are too many of `what`."""
+    if count > limit:
+        raise ValueError(f"It has {count:,.0f} {what}, and the limit is {limit:,}. {remedy}")
 
 
-@contextlib.contextmanager
-def naming_file(path: Path) -> Iterator[None]:
-    """Makes any complaint about a table one line that starts with the file's name."""
-    try:
-        yield
-    except (ValueError, pa.ArrowException) as error:
-        raise ValueError(f"{path}: {' '.join(str(error).splitlines())}") from error
-    except MemoryError as error:
-        raise ValueError(f"{path}: It does not fit in memory. Use a sample of it.") from error
+def check_num_columns(count: int) -> None:
+    """Raises past the limit, which a table with a column for each example soon is."""
+    check_limit(count, MOST_COLUMNS, "columns", "Rows must be examples.")
+
+
+def check_num_classes(count: int) -> None:
+    """Raises past the limit, where the transition matrix alone takes gigabytes."""
+    check_limit(count, MOST_CLASSES, "classes", "Check that rows are examples, not classes.")
+
+
+def check_fits_in_memory(num_rows: float, num_columns: int) -> None:
+    """Raises if a table is too large to hold."""
+    remedy = "Use a random sample of the rows: a calibrator needs far fewer."
+    check_limit(num_rows, MOST_ROWS, "rows", remedy)
+    check_limit(num_rows * num_columns, MOST_VALUES, "values", remedy)

@@ -1,6 +1,7 @@
 """Writing a table batch by batch, in the format of its extension."""
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -22,37 +23,26 @@ from transts_jax.tables.cells import as_arrow, as_python, as_text, cell_text, is
 from transts_jax.tables.table_file import Column
 
 Batches = Iterable[list[Column]]
-Writer = Callable[[BinaryIO, pa.Schema, Batches], None]
 
 SHEET_ROWS, SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 # A spreadsheet keeps no more digits of a number.
 _LARGEST_EXACT_IN_SHEET = 10**15
 
 
-def _delimited(delimiter: str) -> Writer:
-    def write(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
-        header = io.StringIO()
-        csv.writer(header, delimiter=delimiter).writerow(schema.names)
-        file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-        for columns in batches:
-            plain = [x if getattr(x, "type", None) == pa.float32() else as_text(x) for x in columns]
-            table = pa.table(plain, names=schema.names)
-            try:
-                file.write(_csv_bytes(table, delimiter, "none"))
-            except pa.ArrowInvalid:
-                # Arrow quotes all text or none, and refuses the latter if a cell needs quotes.
-                file.write(_csv_bytes(table, delimiter, "needed"))
-
-    return write
-
-
-def _csv_bytes(table: pa.Table, delimiter: str, quoting: str) -> bytes:
-    buffer = io.BytesIO()
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, delimiter=delimiter, quoting_style=quoting
-    )
-    pyarrow.csv.write_csv(table, buffer, options)
-    return buffer.getvalue()
+def _write_delimited(delimiter: str, file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+    header = io.StringIO()
+    csv.writer(header, delimiter=delimiter).writerow(schema.names)
+    file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+    options = functools.partial(pyarrow.csv.WriteOptions, include_header=False, delimiter=delimiter)
+    for columns in batches:
+        plain = [x if getattr(x, "type", None) == pa.float32() else as_text(x) for x in columns]
+        table = pa.table(plain, names=schema.names)
+        try:
+            pyarrow.csv.write_csv(table, text := io.BytesIO(), options(quoting_style="none"))
+        except pa.ArrowInvalid:
+            # Arrow quotes all text or none, and refuses the latter if a cell needs quotes.
+            pyarrow.csv.write_csv(table, text := io.BytesIO(), options(quoting_style="needed"))
+        file.write(text.getvalue())
 
 
 def _arrow_batch(columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
@@ -164,9 +154,9 @@ def _write_npz(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-WRITERS: dict[str, Writer] = {
-    ".csv": _delimited(","),
-    **dict.fromkeys((".tsv", ".txt"), _delimited("\t")),
+WRITERS: dict[str, Callable[[BinaryIO, pa.Schema, Batches], None]] = {
+    ".csv": functools.partial(_write_delimited, ","),
+    **dict.fromkeys((".tsv", ".txt"), functools.partial(_write_delimited, "\t")),
     **dict.fromkeys((".parquet", ".pq"), _write_parquet),
     **dict.fromkeys((".jsonl", ".ndjson"), _write_json_lines),
     ".xlsx": _write_workbook,

@@ -16,7 +16,7 @@ REQUIRED = {
 
 
 def test_version_1_loads_whole_and_survives_saving(tmp_path):
-    scores = tj.load_scores(Path(__file__).parents[1] / "stored/scores_v1.npz")
+    scores = tj.load_scores(Path(__file__).parent / "stored/scores_v1.npz")
     assert all(value is not None for value in vars(scores).values())
     assert (scores.class_names, scores.test_labels_noisy) == (("a", "b", "é"), True)
     np.testing.assert_array_equal(scores.val_logits, LOGITS)

@@ -22,7 +22,7 @@ from transts_jax.experiments import run
 from transts_jax.experiments.compare import compare_methods
 from transts_jax.experiments.config_files import load_config
 from transts_jax.training.methods import TRAINERS
-from transts_jax.training.monitoring import Curves
+from transts_jax.training.monitoring import TrainingLog
 
 CONFIG = Path(__file__).parents[1] / "configs/fashion_mnist_trainers.py"
 NOISES = ("symmetric", "instance_dependent")
@@ -53,13 +53,13 @@ def config_of(name, noise, fashion):
 
 def train_and_time(config, workdir):
     """Sums the stages' epochs at their median processor time, which leaves out compilation."""
-    ends, write = collections.defaultdict(list), Curves.write
+    ends, write = collections.defaultdict(list), TrainingLog.write
 
     def timed_write(curves, records):
         ends[curves].append(time.process_time())
         write(curves, records)
 
-    with mock.patch.object(Curves, "write", timed_write):
+    with mock.patch.object(TrainingLog, "write", timed_write):
         scores = run.train(config, workdir)
     stored = workdir / "seconds.json"
     if ends:

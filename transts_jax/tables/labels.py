@@ -44,7 +44,7 @@ def by_annotator(column: Column) -> list[pa.Array]:
     return [as_text(pc.list_element(column, at)) for at in range(lengths["max"])]
 
 
-class Labels(NamedTuple):
+class LabelColumns(NamedTuple):
     """Columns of labels, as the distinct texts and, with shape (N, columns), each cell's."""
 
     texts: list[str]
@@ -52,7 +52,7 @@ class Labels(NamedTuple):
     where: RowNames
 
     @classmethod
-    def from_columns(cls, columns: Sequence[Sequence[pa.Array]], where: RowNames) -> "Labels":
+    def from_columns(cls, columns: Sequence[Sequence[pa.Array]], where: RowNames) -> "LabelColumns":
         """Takes the batches of each column."""
         cells = pa.chunked_array([x for column in columns for x in column], pa.string())
         encoded = cells.cast(pa.large_string()).fill_null("").combine_chunks().dictionary_encode()
@@ -73,7 +73,9 @@ class Labels(NamedTuple):
         return self.where[first_bad_row(self.codes == self.texts.index(text))]
 
 
-def binary_classes(labels: Labels, column: str, given: list[str], layout: Layout) -> list[str]:
+def binary_classes(
+    labels: LabelColumns, column: str, given: list[str], layout: Layout
+) -> list[str]:
     """Returns the two classes of a single score, ending with the one that it is for."""
     classes = given or _two_classes(labels, column)
     if layout.positive is not None:
@@ -114,7 +116,7 @@ def check_direction(scores: Floats, labels: Ints, classes: Sequence[str]) -> Non
         )
 
 
-def _two_classes(labels: Labels, column: str) -> list[str]:
+def _two_classes(labels: LabelColumns, column: str) -> list[str]:
     spellings = collections.defaultdict(list)
     counts = labels.counts()
     if len(set(map(fold, counts))) < 2:
@@ -137,7 +139,7 @@ def _two_classes(labels: Labels, column: str) -> list[str]:
 
 
 def class_indices(
-    labels: Labels, classes: list[str], base: int | None, top_class: NDArray[np.intp]
+    labels: LabelColumns, classes: list[str], base: int | None, top_class: NDArray[np.intp]
 ) -> Ints:
     """Returns each cell's class, or -1. Names come first, unless `base` says they are positions."""
     index, count = NameIndex(classes), len(classes)
@@ -214,7 +216,7 @@ class Examples:
         first_rows: The first row of each example.
     """
 
-    def __init__(self, ids: Labels) -> None:
+    def __init__(self, ids: LabelColumns) -> None:
         if blank := [text for text in ids.texts if not text.strip()]:
             raise ValueError(f"The id in {ids.first_place(blank[0])} is empty.")
         self._example, self._where = _without_stray_spaces(ids), ids.where
@@ -230,7 +232,7 @@ class Examples:
                 "which has the same id. Give --id the column that identifies an example."
             )
 
-    def spread(self, labels: Ints, annotators: Labels | None) -> Ints:
+    def spread(self, labels: Ints, annotators: LabelColumns | None) -> Ints:
         """Returns shape (examples, annotators). Without annotators there is one column."""
         column = np.zeros_like(labels) if annotators is None else _without_stray_spaces(annotators)
         shape = len(self.first_rows), int(column.max()) + 1
@@ -246,7 +248,7 @@ class Examples:
         return wide
 
 
-def _without_stray_spaces(column: Labels) -> Ints:
+def _without_stray_spaces(column: LabelColumns) -> Ints:
     numbers: dict[str, int] = {}
     merged = [numbers.setdefault(text.strip(), len(numbers)) for text in column.texts]
     return np.array(merged, np.int32)[column.codes[:, 0]]

@@ -9,7 +9,7 @@ import numpy as np
 from transts_jax.api import Calibrator
 from transts_jax.inputs.checks import Floats
 from transts_jax.tables import table_file
-from transts_jax.tables.labels import Labels, binary_classes, positive_index
+from transts_jax.tables.labels import LabelColumns, binary_classes, positive_index
 from transts_jax.tables.names import (
     Family,
     NameIndex,
@@ -64,7 +64,7 @@ def recorded(calibrator: Calibrator, field: str) -> Any:
 
 
 def match_labels(
-    labels: Labels, candidates: Candidates, sample: Floats, kind: str, layout: Layout
+    labels: LabelColumns, candidates: Candidates, sample: Floats, kind: str, layout: Layout
 ) -> Matched:
     """Finds the scores of the classes that the labels use."""
     # `NA` counts as a label if there is a column for it.

@@ -17,7 +17,13 @@ from transts_jax.inputs.votes import MISSING
 from transts_jax.tables import matching, score_columns
 from transts_jax.tables.cells import as_numbers, as_text
 from transts_jax.tables.formats import READERS, open_table
-from transts_jax.tables.labels import Examples, Labels, by_annotator, check_direction, class_indices
+from transts_jax.tables.labels import (
+    Examples,
+    LabelColumns,
+    by_annotator,
+    check_direction,
+    class_indices,
+)
 from transts_jax.tables.names import NameIndex, listed, looks_like_id, numbered, select_columns
 from transts_jax.tables.score_columns import Candidates, find_candidates, has_fractions
 from transts_jax.tables.table_file import Layout, RowNames, TableFile, check_fits_in_memory
@@ -183,7 +189,7 @@ class _Gathered:
         columns, names = list(zip(*votes, strict=True)), [table.names[x] for x in labelled]
         self.label_names = names if len(names) == len(columns) else numbered(len(columns))
         verified = [self.texts["verified"]] if "verified" in roles else []
-        self.labels = Labels.from_columns([*columns, *verified], self.where)
+        self.labels = LabelColumns.from_columns([*columns, *verified], self.where)
 
 
 def _columns_by_role(table: TableFile, layout: Layout) -> dict[str, int]:
@@ -294,8 +300,8 @@ def _by_example(
     if found.texts["annotator"]:
         if labels.shape[1] > 1:
             raise ValueError("--annotator goes with a single column of labels.")
-        annotators = Labels.from_columns([found.texts["annotator"]], found.where)
-        examples = Examples(Labels.from_columns([found.texts["id"]], found.where))
+        annotators = LabelColumns.from_columns([found.texts["annotator"]], found.where)
+        examples = Examples(LabelColumns.from_columns([found.texts["id"]], found.where))
         examples.check_same(scores, "scores")
         if found.weights is not None:
             examples.check_same(found.weights, "weights")

@@ -19,7 +19,7 @@ from transts_jax.data import Preprocessing, Split
 from transts_jax.training import devices, hosts
 from transts_jax.training.checkpoints import Checkpoints, Snapshot
 from transts_jax.training.devices import Feed, RawBatch, local_pixels
-from transts_jax.training.monitoring import Curves, Forecast
+from transts_jax.training.monitoring import Forecast, TrainingLog
 from transts_jax.training.network import whole_batch
 from transts_jax.training.trainer import Batch, EpochEnd, Predict, Trainer
 
@@ -89,7 +89,7 @@ class Loop:
 
         with (
             progress_bar("Training", num_steps, run.step) as advance,
-            contextlib.closing(Curves(workdir)) as curves,
+            contextlib.closing(TrainingLog(workdir)) as curves,
         ):
             for epoch in range(len(run.curves), epochs):
                 order = jax.random.permutation(jax.random.fold_in(run.order_key, epoch), len(train))

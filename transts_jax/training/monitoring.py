@@ -16,7 +16,7 @@ from transts_jax.core.progress import say
 Record = Mapping[str, float]
 
 
-class Curves:
+class TrainingLog:
     """Writes `curves.jsonl` and `tensorboard/`. Epochs that a crash undid appear in neither."""
 
     def __init__(self, workdir: Path) -> None:

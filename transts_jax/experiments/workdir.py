@@ -21,6 +21,7 @@ from ml_collections import ConfigDict
 
 from transts_jax.core.files import write_text
 from transts_jax.core.progress import say
+from transts_jax.experiments.compare import method_names
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.config_files import default_fields, flatten, set_field
 from transts_jax.scores import Scores, load_scores
@@ -88,7 +89,7 @@ def requested_arrays(config: ConfigDict) -> set[str]:
     names = set()
     if config.calibrate.anchor_split == "train":
         names |= {"train_estimator_logits"}
-    if config.calibrate.transition == "hoc":
+    if any(name.endswith("+hoc") for name in method_names(config.calibrate)):
         names |= {"val_embeddings"}
     if config.record.train_predictions or config.record.embeddings:
         names |= {"train_logits", "train_estimator_logits"}

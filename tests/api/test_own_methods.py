@@ -164,3 +164,17 @@ def test_advice_names_keywords_in_python_and_flags_in_the_command():
     assert warning.endswith("widen bounds=.")
     assert for_command(warning).endswith("widen --option bounds=LOW,HIGH.")
     assert for_command("A class named bounds= stays.") == "A class named bounds= stays."
+
+
+def test_text_among_the_params_is_refused_by_name(monkeypatch):
+    def fit(logits, labels, transition=None, *, weights=None):
+        return Fitted({"temperature": 1.0, "shape": "soft"}, {})
+
+    monkeypatch.setitem(METHODS._entries, "worded", Method(fit, METHODS["temperature"].apply))
+    with pytest.raises(TypeError, match=r"'worded' put a str in params\['shape'\]"):
+        tj.fit(CASE.logits, CASE.labels, method="worded")
+
+
+def test_an_unknown_name_recalls_the_import():
+    with pytest.raises(ValueError, match="first import the file that registers it"):
+        tj.fit(CASE.logits, CASE.labels, method="mine")

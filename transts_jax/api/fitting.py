@@ -177,9 +177,19 @@ def _calibrator_of(
         num_classes=num_classes,
         class_names=names and tuple(names),
         kind=rows.kind,
-        params={name: np.array(value, "f4") for name, value in params.items() if value is not None},
+        params={name: _stored(method, name, x) for name, x in params.items() if x is not None},
         diagnostics=to_plain(diagnostics),
     )
+
+
+def _stored(method: str, name: str, value: Any) -> Floats:
+    try:
+        return np.array(value, np.float32)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"The method {method!r} put a {type(value).__name__} in params[{name!r}], but params "
+            "holds only arrays of numbers. Store a choice as a number, such as 0 or 1."
+        ) from error
 
 
 def estimate_transition(

@@ -58,7 +58,7 @@ def _read(path: PathLike) -> Calibrator:
 def _checked(record: dict[str, Any], *, is_corrector: bool = False) -> dict[str, Any]:
     fields = {name: record[name] for name in STORED_FIELDS}
     if not is_corrector:
-        _check_method(fields["method"])
+        METHODS.check(fields["method"])
     if not isinstance(fields["num_classes"], int) or fields["num_classes"] < 2:
         raise ValueError("num_classes must be a whole number from 2 up.")
     if fields["kind"] not in ("logits", "probs"):
@@ -72,11 +72,3 @@ def _checked(record: dict[str, Any], *, is_corrector: bool = False) -> dict[str,
         raise ValueError("temperature must be positive.")
     class_names = check_class_names(fields["class_names"], fields["num_classes"])
     return {**fields, "params": params, "class_names": class_names}
-
-
-def _check_method(name: Any) -> None:
-    try:
-        METHODS.check(name)
-    except ValueError as error:
-        remedy = "If it is your own, first import the file that registers it (--import FILE)."
-        raise ValueError(f"{error} {remedy}") from None

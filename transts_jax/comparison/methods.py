@@ -12,7 +12,7 @@ import numpy as np
 from transts_jax import api
 from transts_jax.calibrators import METHODS
 from transts_jax.comparison.labelled import Labelled, check_labelled
-from transts_jax.core.names import check_choice
+from transts_jax.core.names import IF_YOUR_OWN, check_choice
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.options import Option, share_options
 from transts_jax.scores import Scores
@@ -43,7 +43,7 @@ def parse_name(name: str) -> MethodName:
 def check_name(name: str, *, in_a_run: bool) -> None:
     """Raises unless the name can be fitted. A run also has baselines and a learned matrix."""
     method, estimator = parse_name(name)
-    check_choice("method", method, [*METHODS, *BASELINES] if in_a_run else METHODS)
+    check_choice("method", method, [*METHODS, *BASELINES] if in_a_run else METHODS, IF_YOUR_OWN)
     if estimator and method not in METHODS:
         raise ValueError(f"{method} cannot be fitted through a matrix, so drop +{estimator}.")
     if estimator:

@@ -9,12 +9,16 @@ from typing import Generic, TypeVar
 
 Entry = TypeVar("Entry")
 
+IF_YOUR_OWN = "If it is your own, first import the file that registers it (--import FILE)."
 
-def check_choice(what: str, name: object, choices: Iterable[str]) -> None:
+
+def check_choice(what: str, name: object, choices: Iterable[str], remedy: str = "") -> None:
     """Raises, with a list of the choices, unless the name is one of them."""
     known = list(choices)
     if not isinstance(name, str) or name not in known:
-        raise ValueError(f"Unknown {what} {name!r}. Choose from: {', '.join(known)}.")
+        raise ValueError(
+            f"Unknown {what} {name!r}. Choose from: {', '.join(known)}. {remedy}".strip()
+        )
 
 
 class NameTable(Generic[Entry]):
@@ -34,7 +38,7 @@ class NameTable(Generic[Entry]):
 
     def check(self, name: object) -> None:
         """Raises, with a list of the choices, unless the name is in the table."""
-        check_choice(self._what, name, self)
+        check_choice(self._what, name, self, IF_YOUR_OWN)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._entries)

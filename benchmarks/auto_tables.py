@@ -107,7 +107,9 @@ def make_case(seed):
     rate = rng.uniform(0.05, 0.3) if seed % 2 else 0.0
     labels = mislabel(rng, features, classes, kind, rate)
     train, val, test = np.split(np.arange(len(classes)), np.cumsum(sizes[:2]))
-    fitted = MODELS[model]().fit(features[train], labels[train])
+    # Some models have learnt from clean labels, and meet the noise only in validation.
+    taught = classes if rng.random() < 0.2 else labels
+    fitted = MODELS[model]().fit(features[train], taught[train])
     logits = np.log(np.maximum(fitted.predict_proba(features), 1e-6)).astype(np.float32)
     scores = tj.Scores(
         val_logits=logits[val],
@@ -120,18 +122,19 @@ def make_case(seed):
     return f"{seed:04}_{data.__name__}{logits.shape[1]}_{model}_{noise}", scores
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+def write_cases(make, description, count, folder):
+    """Reads the command line, and saves the case of each seed."""
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
     parser.add_argument("--first", type=int, default=1000, help="the first seed")
-    parser.add_argument("--count", type=int, default=120)
-    parser.add_argument("--out", type=Path, default=Path("runs/auto_tables"))
+    parser.add_argument("--count", type=int, default=count)
+    parser.add_argument("--out", type=Path, default=Path(folder))
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
     for seed in range(args.first, args.first + args.count):
-        name, scores = make_case(seed)
+        name, scores = make(seed)
         scores.save(args.out / f"{name}.npz")
 
 
 if __name__ == "__main__":
-    main()
+    write_cases(make_case, __doc__, 120, "runs/auto_tables")

@@ -8,11 +8,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from measuring import measure
-from planted import planted
 
 import transts_jax as tj
 from transts_jax.calibrators.auto import Votes, calibrate, fit_jointly
+from transts_jax.calibrators.auto.posterior import SCALES
 
 NUM_VERIFIED = 200
 
@@ -22,9 +21,9 @@ def public(scores, labels=None, **options):
     return tj.fit(scores.val_logits, labels, **options).predict_proba(scores.test_logits)
 
 
-def without(scores, part):
-    votes = Votes(scores.val_labels[:, None])
-    params, _ = fit_jointly(scores.val_logits, votes, find_range=False, **{part: False})
+def without(scores, *parts):
+    votes, scales = Votes(scores.val_labels[:, None]), dict.fromkeys(parts, 1e-3)
+    params, _ = fit_jointly(scores.val_logits, votes, scales=SCALES._replace(**scales))
     return calibrate(params, scores.test_logits)
 
 
@@ -38,14 +37,20 @@ def proposed(scores):
     return tj.propose_checks(tj.fit(*arrays), *arrays, num_rows=NUM_VERIFIED)
 
 
+def likeliest(scores):
+    found = tj.fit(scores.val_logits, scores.val_labels).findings
+    return public(scores, noise_rate=found.range.noise_rate_without_assumptions)
+
+
 def noise_rate(scores):
     return np.mean(scores.val_labels != scores.val_clean_labels)
 
 
 VARIANTS = {
     "auto": public,
-    "no assumptions": lambda s: without(s, "assume"),
-    "no instance noise": lambda s: without(s, "instance_noise"),
+    "likeliest reading": likeliest,
+    "straight curve": lambda s: without(s, "bends"),
+    "no class terms": lambda s: without(s, "steepness", "biases", "pairs"),
     "one temperature": lambda s: public(s, method="temperature", transition="auto"),
     "transts": lambda s: public(s, method="transts", estimator_logits=s.val_estimator_logits),
     "temperature": lambda s: public(s, method="temperature"),
@@ -79,10 +84,6 @@ def main():
         show(path.parent.name, [*errors[-1], results[0]["accuracy"], noise_rate(scores)], ends)
     show("Mean", np.mean(errors, axis=0))
     show("Worst", np.max(errors, axis=0))
-
-    case = planted(5000, 100)
-    timing = measure(lambda: tj.fit(case.logits, case.labels), seconds=5)
-    print(f"5,000 × 100: the first fit takes {timing.first:.1f} s, a warm one {timing.warm:.2f} s")
 
 
 if __name__ == "__main__":

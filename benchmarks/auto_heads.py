@@ -68,7 +68,7 @@ def make_case(seed):
     taught, epochs = classes if rng.random() < 0.15 else labels, rng.choice([4, 8, 15, 50])
     network = MLPClassifier((96,), learning_rate_init=4e-3, random_state=0)
     for _ in range(epochs):
-        network.partial_fit(features[train], taught[train], np.arange(num_classes))
+        network.partial_fit(features[train], taught[train], classes=np.arange(num_classes))
     hidden = np.maximum(features @ network.coefs_[0] + network.intercepts_[0], 0)
     logits = log_softmax(hidden @ network.coefs_[1] + network.intercepts_[1], axis=1)
     scores = tj.Scores(

@@ -10,6 +10,8 @@ from tests.processes import PROJECT
 from transts_jax.experiments.config_files import flatten
 
 RELEASED = json.loads((PROJECT / "tests/stored/surface_v1.json").read_text())
+# The ECE cannot see a wrong balance of classes, so ranking by it put bad methods first.
+CORRECTED = {("report:compare", "keyword_only rank_by='ece'"): "keyword_only rank_by='brier'"}
 
 
 def by_position(parameters):
@@ -24,6 +26,7 @@ def test_released_names_take_their_released_arguments(home):
         current = surface.parameters(surface.find(path))
         if released is None:
             continue
+        released = [CORRECTED.get((path, x), x) for x in released]
         assert set(released) <= set(current), path
         assert by_position(current)[: len(by_position(released))] == by_position(released), path
         assert all("=" in x or "*" in x for x in set(current) - set(released)), path

@@ -22,7 +22,7 @@ from transts_jax.inputs.columns import in_class_order
 from transts_jax.inputs.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
 from transts_jax.inputs.positions import ClassAxis, lay_out
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORED_FIELDS = ("method", "num_classes", "class_names", "kind", "params", "diagnostics")
 
 

@@ -18,6 +18,7 @@ from transts_jax.inputs.held_out import HeldOut
 _SMALLEST_SINGULAR_VALUE = 0.02
 _MOST_NAMES_SHOWN = 8
 _ROWS_SAMPLED = 256
+_SCORES_SEARCHED, _LEAST_ROWS_SEARCHED = 2**17, 1000
 
 
 def warn(doubts: Iterable[str]) -> None:
@@ -106,6 +107,29 @@ def about_transition(
                 "is taken as none. Add rows that the model assigns there, or pass "
                 f"{say.transition}."
             )
+        )
+
+
+def about_surest_rows(transition: Floats, rows: HeldOut) -> Iterator[str]:
+    """Doubts an estimated matrix that has more noise than the model's surest rows show.
+
+    Anchors take a model's uncertainty for noise. A fit through them then makes it over-confident.
+    """
+    num_searched = max(_SCORES_SEARCHED // len(transition), _LEAST_ROWS_SEARCHED)
+    searched = slice(None, None, max(len(rows.places) // num_searched, 1))
+    logits = rows.logits_of(searched)
+    second, first = np.partition(logits, -2, axis=1)[:, -2:].T
+    surest = np.argsort(second - first, kind="stable")[: max(len(logits) // 10, 1)]
+    top = logits[surest].argmax(axis=1)
+    rates = np.clip(1 - np.diag(transition)[top], 0, 1)
+    expected, seen = rates.mean(), np.mean(rows.labels.classes[searched][surest] != top)
+    standard_error = np.sqrt(np.sum(rates * (1 - rates))) / len(rates)
+    if seen < min(expected / 2, expected - 2 * standard_error):
+        yield (
+            f"By the estimated matrix, {expected:.0%} of the labels are wrong, but only "
+            f"{seen:.0%} differ from the prediction where the model is surest. The matrix probably "
+            "takes the model's own uncertainty for noise, and the result is then over-confident. "
+            "Use the method auto, or temperature if the labels are clean."
         )
 
 

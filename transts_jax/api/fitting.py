@@ -93,6 +93,9 @@ def fit(
         evidence=chosen.evidence,
     )
 
+    if noise_rate is not None:
+        _check_below_chance(noise_rate, rows.labels.num_classes)
+
     source = chosen.default_estimator if transition is None else transition
     estimator = ESTIMATORS[source] if isinstance(source, str) else None
     what = f"The method {method!r}" + ("" if estimator else ", with no matrix to estimate,")
@@ -122,6 +125,15 @@ def _refuse_unused(method: str, **evidence: Any) -> None:
         if value is not None and name not in METHODS[method].evidence:
             able = " or ".join(f"method={x!r}" for x in METHODS if name in METHODS[x].evidence)
             raise TypeError(f"The method {method!r} has no use for {name}. Use {able}.")
+
+
+def _check_below_chance(noise_rate: float, num_classes: int) -> None:
+    if noise_rate >= 1 - 1 / num_classes - 1e-9:
+        hint = " If most are wrong, swap the two labels." if num_classes == 2 else ""
+        raise ValueError(
+            f"noise_rate must be below {1 - 1 / num_classes:.3g}, not {noise_rate:g}: at that "
+            f"rate, labels of {num_classes} classes are mere chance.{hint}"
+        )
 
 
 class _Noise(NamedTuple):
@@ -168,6 +180,8 @@ def _calibrator_of(
         warnings += chosen.doubts(fitted.diagnostics, num_classes)
     if noise.matrix is not None:
         warnings += doubts.about_transition(noise.matrix, noise.support, names)
+    if noise.estimator:
+        warnings += doubts.about_surest_rows(noise.matrix, rows)
     diagnostics: dict[str, Any] = {"num_rows": len(rows.places)}
     if noise.estimator:
         diagnostics |= {"estimator": noise.estimator, "support": noise.support}

@@ -44,7 +44,7 @@ def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
             "scores, with fit or estimate_transition."
         )
     size = num_classes or len(np.atleast_1d(as_floats(transition, "transition")))
-    matrix, identity = check_transition(transition, size), np.eye(size, dtype=np.float32)
+    matrix = check_transition(transition, size)
     if not _is_invertible(matrix):
         raise ValueError(
             "transition is singular: by it, some classes get the same labels, so the labels "
@@ -52,10 +52,28 @@ def matrices_of(transition: Any, num_classes: int | None) -> list[Floats]:
         )
     if found is None or found.range is None:
         return [matrix]
-    rate = max(found.noise_rate, 1e-6)
-    shares = np.linspace(found.range.noise_rate_low / rate, found.range.noise_rate_high / rate, 5)
-    others = [identity + np.float32(share) * (matrix - identity) for share in shares]
+    rates = np.linspace(found.range.noise_rate_low, found.range.noise_rate_high, 5)
+    others = [_at_rate(matrix, found.noise_rate, rate) for rate in rates]
     return [matrix, *filter(_is_invertible, [*others, _concentrated(matrix)])]
+
+
+def readings_of(noise: Calibrator) -> dict[float, Floats]:
+    """The matrix at the lowest, the estimated and the highest noise rate, by rate."""
+    found, matrix = noise.findings, matrices_of(noise, None)[0]
+    assert found is not None
+    ends = (found.range.noise_rate_low, found.range.noise_rate_high) if found.range else ()
+    others = {rate: _at_rate(matrix, found.noise_rate, rate) for rate in ends}
+    usable = {rate: other for rate, other in others.items() if _is_invertible(other)}
+    return dict(sorted((usable | {found.noise_rate: matrix}).items(), key=lambda item: item[0]))
+
+
+def _at_rate(matrix: Floats, own_rate: float, rate: float) -> Floats:
+    """Scales the noise. A matrix with none has no pattern to scale, and gets an even one."""
+    off_diagonal = 1 - np.eye(len(matrix), dtype=np.float32)
+    pattern = matrix / own_rate if own_rate > 1e-9 else 1 / (len(matrix) - 1)
+    wrong = np.float32(rate) * pattern * off_diagonal
+    wrong /= np.maximum(wrong.sum(axis=1, keepdims=True), 1)
+    return wrong + np.diag(1 - wrong.sum(axis=1))
 
 
 def _concentrated(matrix: Floats) -> Floats:

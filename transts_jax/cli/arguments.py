@@ -179,9 +179,9 @@ def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="for the split (default: 0)")
     parser.add_argument(
         "--rank-by",
-        choices=("ece", "adaptive_ece", "brier", "nll"),
-        default="ece",
-        help="the metric that orders the table (default: ece)",
+        choices=("brier", "nll", "ece", "adaptive_ece"),
+        default="brier",
+        help="the metric that orders the table (default: brier)",
     )
 
 

@@ -6,14 +6,19 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
 from transts_jax import api
 from transts_jax.api.noisy_evaluation import (
     corrected,
     doubts_about,
+    inverse,
     matrices_of,
     noise_of_test_labels,
+    readings_of,
 )
 from transts_jax.api.predictions import check_top_batch
+from transts_jax.comparison.choice import RowLosses
 from transts_jax.comparison.curves import Curves, curves
 from transts_jax.comparison.results import Result
 from transts_jax.core.problems import quietly
@@ -71,7 +76,8 @@ class Evaluator:
 
     def bare(self, name: str) -> Result:
         """Scores the predictions as they are."""
-        return Result(name, *self._scored(None), notes=tuple(self.doubts(None)))
+        notes, losses = tuple(self.doubts(None)), self._row_losses(None)
+        return Result(name, *self._scored(None), notes=notes, row_losses=losses)
 
     def attempt(
         self,
@@ -90,7 +96,8 @@ class Evaluator:
                 calibrator = fit()
             warnings = calibrator.warnings if show_warnings else []
             notes = (*filter(None, [caveat]), *warnings, *self.doubts(calibrator))
-            return Result(name, *self._scored(calibrator), calibrator, notes, caveat is None)
+            scored, losses = self._scored(calibrator), self._row_losses(calibrator)
+            return Result(name, *scored, calibrator, notes, caveat is None, row_losses=losses)
         # Whatever goes wrong in one method, the others' results are still worth having.
         except Exception as error:
             if os.environ.get("TRANSTS_TRACEBACK"):
@@ -115,3 +122,35 @@ class Evaluator:
                 *arguments, metrics=["accuracy", "ece"], num_resamples=_NUM_RESAMPLES, **options
             )
         return self.metrics(calibrator) | ranges, curves(*arguments, **options)
+
+    @functools.cached_property
+    def _unmixing(self) -> dict[float, Floats | None]:
+        """The inverse matrix of each reading of the labels, by its noise rate."""
+        if self.noise is None:
+            return {0.0: None}
+        return {rate: inverse(matrix) for rate, matrix in readings_of(self.noise).items()}
+
+    def _probs(self, calibrator: api.Calibrator | None) -> Floats:
+        """A map of the top label alone leaves the other classes in their proportions."""
+        if calibrator is None:
+            return self.uncalibrated
+        if not calibrator.top_label_only:
+            return calibrator.predict_proba(**self._keywords(calibrator))
+        top, confidence = self._top(calibrator)
+        probs, rows = self.uncalibrated + np.float32(1e-30), np.arange(len(top))
+        probs[rows, top] = 0
+        probs *= ((1 - confidence) / probs.sum(axis=1))[:, None]
+        probs[rows, top] = confidence
+        return probs
+
+    def _row_losses(self, calibrator: api.Calibrator | None) -> RowLosses:
+        probs, losses = self._probs(calibrator), []
+        squares = np.einsum("nk,nk->n", probs, probs)
+        for unmixing in self._unmixing.values():
+            if unmixing is None:
+                of_truth = probs[np.arange(len(probs)), self.labels]
+            else:
+                of_truth = np.einsum("nk,nk->n", probs, unmixing[self.labels])
+            losses.append(1 + squares - 2 * of_truth)
+        weights = 1 if self.weights is None else self.weights / self.weights.mean()
+        return RowLosses(tuple(self._unmixing), weights * np.array(losses))

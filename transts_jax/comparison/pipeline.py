@@ -116,7 +116,7 @@ def compare(
     class_names: Sequence[str] | None = None,
     holdout: float = 0.5,
     seed: int = 0,
-    rank_by: str = "ece",
+    rank_by: str = "brier",
     sensitivity: bool = False,
     title: str = "",
     row_names: Any = None,
@@ -125,7 +125,8 @@ def compare(
     """Fits methods on some of the rows, and ranks them on the rest.
 
     Noisy labels reward under-confidence. So unless `clean_labels` is set, every method's metrics
-    are corrected by one matrix, which `auto` finds on all the rows.
+    are corrected by one matrix, which `auto` finds on all the rows. The recommendation also weighs
+    the lowest and the highest noise rate that the rows allow.
 
     Args:
         logits, labels, probs, noise_rate, transition, verified_labels, weights, class_names:
@@ -136,7 +137,7 @@ def compare(
         clean_labels: Whether the labels are known to be right.
         holdout: The share of the rows to score on.
         seed: For the split.
-        rank_by: "ece", "adaptive_ece", "brier" or "nll".
+        rank_by: The order of the results: "brier", "nll", "ece" or "adaptive_ece".
         sensitivity: Whether to score TransTS across its percentile too, for the report.
         title: For the report.
         row_names: What the report calls each row. By default, its index.

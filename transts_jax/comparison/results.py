@@ -4,8 +4,11 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from transts_jax.api import Calibrator
 from transts_jax.calibrators.auto.findings import Findings
+from transts_jax.comparison.choice import RowLosses, choose, choose_at_ends
 from transts_jax.comparison.curves import Curves
 from transts_jax.correction.analyses import Corrections
 from transts_jax.inputs.checks import Floats
@@ -21,6 +24,7 @@ class Result:
         notes: What a reader must know of the row, such as reasons to doubt it.
         usable: False for a row that is shown only for reference, such as an oracle.
         corrects_classes: Whether it is a form of NPC.
+        row_losses: Its Brier score in each row, under each reading of the labels.
     """
 
     method: str
@@ -30,6 +34,7 @@ class Result:
     notes: tuple[str, ...] = ()
     usable: bool = True
     corrects_classes: bool = False
+    row_losses: RowLosses | None = dataclasses.field(default=None, repr=False, compare=False)
 
     @property
     def values(self) -> dict[str, float | None]:
@@ -80,26 +85,39 @@ class Comparison:
 
     @property
     def recommended(self) -> Result:
-        """The method with the lowest ECE, unless the rows cannot tell it from a safer choice.
+        """The method whose Brier score is best across the readings of the labels.
 
-        No calibration is the safest, then `auto`. A method that loses accuracy, or gains its ECE
-        by a worse Brier score than no calibration has, is passed over. NPC is chosen only if it
+        No calibration is preferred if chance explains the winner's lead. NPC is chosen only if it
         clearly gains accuracy, and is then preferred to any calibrator.
         """
         before = self.by_method[UNCALIBRATED].metrics
-        candidates = {
-            name: result
-            for name, result in self.by_method.items()
-            if result.usable
-            and result.metrics["accuracy"] >= before["accuracy_low"]
-            and result.metrics.get("brier", 0) <= before["brier"] + 0.01
-        }
-        corrected = [x for x in candidates.values() if x.corrects_classes]
-        if gains := [x for x in corrected if x.metrics["accuracy_low"] > before["accuracy_high"]]:
+        corrected = [x for x in self.by_method.values() if x.usable and x.corrects_classes]
+        gains = [
+            x
+            for x in corrected
+            if x.metrics["accuracy_low"] > before["accuracy_high"]
+            and x.metrics["brier"] < before["brier"]
+        ]
+        if gains:
             return min(gains, key=lambda result: result.metrics["brier"])
-        candidates = {name: x for name, x in candidates.items() if not x.corrects_classes}
-        best = min(candidates.values(), key=lambda result: result.metrics["ece"])
-        if before["ece"] <= best.metrics["ece"] + 0.005:
-            return candidates[UNCALIBRATED]
-        auto = candidates.get("auto")
-        return auto if auto and auto.metrics["ece"] <= best.metrics["ece_high"] else best
+        return self.by_method[choose(self._losses(), UNCALIBRATED)]
+
+    @property
+    def by_reading(self) -> dict[float, Result]:
+        """The best method at the lowest and at the highest noise rate, if they clearly differ."""
+        rows = self.by_method[UNCALIBRATED].row_losses
+        names = rows and choose_at_ends(self._losses(), UNCALIBRATED)
+        if not rows or not names:
+            return {}
+        rates = rows.noise_rates[0], rows.noise_rates[-1]
+        return {rate: self.by_method[name] for rate, name in zip(rates, names, strict=True)}
+
+    def _losses(self) -> dict[str, Floats]:
+        """Those of the calibrators to choose from. Results made by hand have only their means."""
+        usable = {x.method: x for x in self.by_method.values() if x.usable}
+        usable = {name: x for name, x in usable.items() if not x.corrects_classes}
+        by_row = {name: x.row_losses.losses for name, x in usable.items() if x.row_losses}
+        if len(by_row) == len(usable):
+            return by_row
+        means = {name: x.metrics["brier"] for name, x in usable.items() if "brier" in x.metrics}
+        return {name: np.full((1, 1), mean, np.float32) for name, mean in means.items()}

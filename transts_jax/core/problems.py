@@ -25,6 +25,8 @@ class Spelling(NamedTuple):
     identity_mix: str = "identity_mix=0.1"
     bounds: str = "bounds="
     percentile: str = "percentile"
+    verified: str = "verified_labels="
+    noise_rate: str = "noise_rate="
 
 
 _FLAGS = Spelling(
@@ -34,6 +36,8 @@ _FLAGS = Spelling(
     identity_mix="--option identity_mix=0.1",
     bounds="--option bounds=LOW,HIGH",
     percentile="--percentile",
+    verified="--verified",
+    noise_rate="--noise-rate",
 )
 
 

@@ -2,12 +2,14 @@
 
 import functools
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from threadpoolctl import ThreadpoolController
 
 # JAX's own threshold of a second would skip most of the calibrators.
@@ -31,6 +33,27 @@ def use_persistent_cache() -> None:
     if os.access(folder, os.W_OK):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _SECONDS_WORTH_KEEPING)
+
+
+def jit_lightly(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for a program of very many small steps.
+
+    On a CPU, jaxlib 0.10's older code generator compiles such a program in half the time and a
+    sixth of the memory. Only an outermost program may choose it.
+    """
+    nested = jax.jit(function, **options)
+    if not version("jaxlib").startswith("0.10."):
+        return nested
+    lighter = {"xla_cpu_use_fusion_emitters": False}
+    outermost = jax.jit(function, compiler_options=lighter, **options)
+
+    def call(*arguments: Any) -> Any:
+        # While a program is traced, even a new array is a tracer.
+        values = jax.tree.leaves((arguments, jnp.zeros(1, jnp.float32)))
+        is_nested = any(isinstance(value, jax.core.Tracer) for value in values)
+        return (nested if is_nested else outermost)(*arguments)
+
+    return call
 
 
 _thread_pools = functools.cache(ThreadpoolController)

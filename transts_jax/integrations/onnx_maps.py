@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from transts_jax.calibrators import Params, affine
-from transts_jax.calibrators.auto.confidence import LARGEST_GAP, calibrate
+from transts_jax.calibrators.auto.confidence import KNOTS, LEAST_SLOPE, WIDTHS, calibrate
+from transts_jax.calibrators.auto.gaps import LARGEST_GAP
 from transts_jax.calibrators.classwise import apply_cts
 from transts_jax.calibrators.ensemble import apply_ets
 from transts_jax.calibrators.temperature import apply_fitted_temperature
@@ -196,20 +197,47 @@ def _dirichlet(params: Params, logits: Value, num_classes: int) -> Value:
 
 
 def _auto(params: Params, logits: Value, num_classes: int) -> Value:
-    gap, log_gap, margin, mean_gap, bonus, reverse, own_margin, top_margin = params["coefficients"]
-    pair_gaps, log_margins = params["pair_gaps"], np.log(params["class_margins"])
-    by_pair = reverse * np.log1p(pair_gaps.T) + own_margin * log_margins[None]
-    by_pair = by_pair + bonus + top_margin * log_margins[:, None]
-
     top = logits.top_class()
     is_top = _is_class(top, num_classes)
     gaps = (-_gaps(logits) / params["scale"]).at_most(LARGEST_GAP)
-    relative = gaps * top.look_up(pair_gaps**-0.5)
+    relative = gaps * top.look_up(params["pair_gaps"] ** -0.5)
+    is_first_map = "coefficients" in params
+    curve, (margin, mean_gap), offsets = (_first_map if is_first_map else _map)(
+        params, relative, top
+    )
     by_row = (is_top.choose(LARGEST_GAP, gaps).row_min() + 1).log() * margin
     by_row += (gaps.row_sum() / num_classes + 1e-3).log() * mean_gap
-    behind = relative * gap + (relative + 1).log() * log_gap + top.look_up(by_pair) + by_row
-    odds = is_top.choose(1, (-behind.at_least(-30)).op("Exp"))
-    return _hold_top_class(odds / odds.row_sum(), is_top, num_classes)
+    log_odds = curve + top.look_up(offsets) + by_row
+
+    def class_probs(log_odds: Value) -> Value:
+        odds = is_top.choose(1, (-log_odds.at_least(-30)).op("Exp"))
+        return odds / odds.row_sum()
+
+    if not params.get("keeps_top_class", True):
+        return class_probs(log_odds)
+    if num_classes == 2 and not is_first_map:
+        held = class_probs(log_odds.at_least(relative * LEAST_SLOPE))
+    else:
+        held = _hold_top_class(class_probs(log_odds), is_top, num_classes)
+    return keep_top_class(held, logits, num_classes)
+
+
+def _map(params: Params, relative: Value, top: Value) -> tuple[Value, Any, Any]:
+    """The curve over the gaps, the coefficients of the row's terms, and the offsets of pairs."""
+    first, *rest = (
+        (relative - knot).at_least(0).at_most(width) * slope
+        for slope, knot, width in zip(params["slopes"], KNOTS, WIDTHS, strict=True)
+    )
+    curve = sum(rest, first) * top.look_up(params["steepness"][:, None])
+    return curve, params["row_terms"], params["offsets"]
+
+
+def _first_map(params: Params, relative: Value, _: Value) -> tuple[Value, Any, Any]:
+    gap, log_gap, margin, mean_gap, bonus, reverse, own_margin, top_margin = params["coefficients"]
+    log_margins = np.log(params["class_margins"])
+    offsets = reverse * np.log1p(params["pair_gaps"].T) + own_margin * log_margins[None]
+    offsets = offsets + bonus + top_margin * log_margins[:, None]
+    return relative * gap + (relative + 1).log() * log_gap, (margin, mean_gap), offsets
 
 
 def _hold_top_class(probs: Value, is_top: Value, num_classes: int) -> Value:

@@ -1,5 +1,6 @@
 """A comparison in plain words."""
 
+import math
 import textwrap
 from collections.abc import Callable
 
@@ -21,7 +22,8 @@ def correction_caveat(noise: Calibrator) -> str:
     if found.range:
         source = (
             f"as auto estimates (range {found.range.noise_rate_low:.0%} to "
-            f"{found.range.noise_rate_high:.0%}), which favours auto itself"
+            f"{found.range.noise_rate_high:.0%}). That favours auto itself, so the advice weighs "
+            "the whole range"
         )
     return (
         "These figures are noise-corrected: they estimate what clean labels would show. They "
@@ -40,58 +42,88 @@ def _percent(result: Result, name: str) -> str:
     return f"{value:.1%} (range {low:.1%} to {high:.1%})"
 
 
-def _about_confidence(before: Result) -> str:
+def _about_confidence(comparison: Comparison) -> str:
+    """Gives the verdict's one accuracy: the test labels', or else the estimate from all rows."""
+    before, noise = comparison.by_method[UNCALIBRATED], comparison.correction
     assert before.curves is not None
-    claimed, accuracy = before.curves.mean_confidence, before.metrics["accuracy"]
-    gap = claimed - accuracy
-    lean = "right on average"
-    if abs(gap) > _NOTABLE_GAP:
-        lean = "over-confident" if gap > 0 else "under-confident"
+    claimed, found = before.curves.mean_confidence, noise and noise.findings
+    low = high = before.metrics["accuracy"]
+    accuracy = f"On the held-out rows the model is right in {low:.1%}."
+    if found:
+        accuracy, low, high = found.about_accuracy, found.accuracy, found.accuracy
+    if found and found.range:
+        low, high = found.range.accuracy_at_low_noise, found.range.accuracy_at_high_noise
+    lean = "so it is right on average"
+    if not low - _NOTABLE_GAP <= claimed <= high + _NOTABLE_GAP:
+        lean = "so it is over-confident" if claimed > high else "so it is under-confident"
+    elif high - low > 2 * _NOTABLE_GAP:
+        lean = "which lies within that range"
     return (
-        f"On the held-out rows the model's confidence is {claimed:.1%} on average, and its "
-        f"accuracy is "
-        f"{accuracy:.1%}, so it is {lean}. Its calibration error (ECE) is "
-        f"{_percent(before, 'ece')}."
+        f"{accuracy} Its confidence is {claimed:.1%} on average, {lean}. Its calibration error "
+        f"(ECE) is {_percent(before, 'ece')}."
+    )
+
+
+def _action(result: Result) -> str:
+    return (
+        "keep the scores as they are" if result.method == UNCALIBRATED else f"use {result.method}"
+    )
+
+
+def _both_readings(comparison: Comparison) -> str:
+    (low, if_low), (high, if_high) = comparison.by_reading.items()
+    few = (
+        "the labels are clean" if low < _NOTABLE_GAP else f"about {low:.0%} of the labels are wrong"
+    )
+    return (
+        f"That depends on the labels. If {few}, {_action(if_low)}; if about {high:.0%} are wrong, "
+        f"{_action(if_high)}. Checking the true class of some rows would settle it. Until then, "
+        f"the least risk is to {_action(comparison.recommended)}."
     )
 
 
 def _advice(comparison: Comparison) -> str:
     chosen, scored = comparison.recommended, comparison.by_method
-    plain = scored.get("temperature")
     method, estimator = parse_name(chosen.method)
+    if chosen.corrects_classes:
+        uncalibrated = "" if estimator else " Its confidence is not calibrated."
+        return (
+            f"Use {chosen.method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with "
+            f"an ECE of {_percent(chosen, 'ece')}.{uncalibrated}"
+        )
     flags, found = f"--transition {estimator}", comparison.label_findings
     if estimator == "auto" and not (found and found.range):
         flags = "the same --noise-rate or --transition"
+    if comparison.by_reading:
+        how = f" For transts fit, that is --method {method} with {flags}." if estimator else ""
+        return _both_readings(comparison) + how
+    if chosen.method == UNCALIBRATED:
+        return "Keep the scores as they are: no method here improves clearly on them."
     how = f", fitted through the noise (for transts fit, {flags})" if estimator else ""
     advice = (
-        f"Use {method}{how}. It brings the calibration error (ECE) to {_percent(chosen, 'ece')}."
+        f"Use {method}{how}. It brings the calibration error (ECE) to {_percent(chosen, 'ece')}"
     )
-    if chosen.method == UNCALIBRATED:
-        advice = "Keep the scores as they are: no method here improves clearly on them."
-    elif chosen.corrects_classes:
-        advice = (
-            f"Use {chosen.method}. It raises the accuracy to {_percent(chosen, 'accuracy')}, with "
-            f"an ECE of {_percent(chosen, 'ece')}."
-        )
-        if not estimator:
-            advice += " Its confidence is not calibrated."
-    elif any(x.usable and x.metrics["ece"] < chosen.metrics["ece"] for x in scored.values()):
-        advice += " The methods with a lower ECE are within chance of it, or worse in other ways."
+    if "brier" in chosen.metrics:
+        before, after = (100 * x.metrics["brier"] for x in (scored[UNCALIBRATED], chosen))
+        advice += f", and the Brier score from {before:.1f} to {after:.1f}"
+    plain = scored.get("temperature")
     if plain and plain.metrics["ece_low"] > chosen.metrics["ece_high"]:
-        advice += f" Plain temperature scaling would leave an ECE of {plain.metrics['ece']:.1%}."
-    return advice
+        advice += f". Plain temperature scaling would leave an ECE of {plain.metrics['ece']:.1%}"
+    return f"{advice}."
 
 
 def verdict(comparison: Comparison) -> dict[str, str]:
     """Returns the answers to the reader's first questions."""
     answers = {}
     if found := comparison.label_findings:
-        answers["How noisy are the labels?"] = found.summary
+        answers["How noisy are the labels?"] = f"{found.about_noise} {found.about_pairs}".strip()
     elif comparison.clean_labels:
         answers["How noisy are the labels?"] = "The labels were declared clean."
+    chosen = comparison.recommended.calibrator
+    changes = chosen.findings.about_changes if chosen and chosen.findings else ""
     return answers | {
-        "How far off is the confidence?": _about_confidence(comparison.by_method[UNCALIBRATED]),
-        "What should be used?": _advice(comparison),
+        "How far off is the confidence?": _about_confidence(comparison),
+        "What should be used?": f"{_advice(comparison)} {changes}".strip(),
     }
 
 
@@ -113,7 +145,8 @@ def _main_results(comparison: Comparison) -> list[Result]:
     names = {*_ALWAYS_SHOWN, comparison.recommended.method}
     names |= {x.method for x in comparison.results if x.corrects_classes or not x.metrics}
     others = [x for x in comparison.results if x.usable and x.method not in names]
-    names |= {x.method for x in sorted(others, key=lambda x: x.metrics["ece"])[:_NUM_OTHERS_SHOWN]}
+    others.sort(key=lambda x: x.metrics.get("brier", math.inf))
+    names |= {x.method for x in others[:_NUM_OTHERS_SHOWN]}
     return [result for result in comparison.results if result.method in names]
 
 

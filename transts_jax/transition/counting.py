@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
@@ -78,9 +77,9 @@ def confident_learning_estimate(
 def auto_estimate(
     logits: Any, labels: Any, *, weights: ArrayLike | None = None
 ) -> TransitionEstimate:
-    """Fits the noise together with a confidence map. It runs on the host, and not under `jit`."""
-    votes = Votes(np.asarray(labels)[:, None])
-    params, _ = fit_jointly(logits, votes, weights=weights, find_range=False)
+    """Fits the noise together with a confidence map."""
+    votes = Votes(jnp.asarray(labels)[:, None])
+    params, _ = fit_jointly(logits, votes, weights=weights)
     counted = row_weights(weights, len(logits)) > 0
     support = count_predictions(jnp.asarray(logits), counted)
     return from_row_sums(jnp.asarray(params["transition"]) * (support > 0)[:, None], support)

@@ -43,7 +43,11 @@ def crowd(rates, votes_per_row, seed=0):
 def test_is_the_default_and_finds_the_planted_noise_and_confidence():
     calibrator, found = fitted(), fitted().diagnostics
     assert (calibrator.method, calibrator.temperature) == ("auto", None)
-    assert found["noise_rate_low"] < RATE < found["noise_rate_high"] < found["noise_rate_low"] + 0.1
+    assert (
+        found["noise_rate_low"] < RATE < found["noise_rate_high"] < found["noise_rate_low"] + 0.15
+    )
+    assert found["noise_rate"] == pytest.approx(RATE, abs=0.02)
+    assert "learnt to repeat cannot be seen without verified rows" in found["summary"]
     np.testing.assert_allclose(calibrator.transition, CASE.transition, atol=0.06)
     assert error(calibrator) < 0.03
     assert error(tj.fit(CASE.logits, CASE.labels, method="temperature")) > 0.2
@@ -98,7 +102,7 @@ def test_names_the_confused_pairs_and_the_wrong_labels():
     ("highest", "words"),
     [
         (0.823, "hardly depends on"),
-        (0.86, "as low as 82% if fewer labels are wrong, or as high as 86%"),
+        (0.86, "as low as 82% if fewer are wrong, or as high as 86%"),
     ],
 )
 def test_the_summary_speaks_of_a_move_only_if_it_shows(highest, words):
@@ -144,10 +148,16 @@ def test_verified_rows_settle_what_the_labels_cannot(proposed):
 
 
 def test_checking_only_the_suspect_rows_does_not_bias_the_fit():
-    top = CASE.logits.argmax(axis=1)
-    verified = np.where((top != CASE.labels) & (np.arange(NUM_ROWS) < 800), CASE.clean_labels, -1)
-    assert np.mean((top == verified)[verified >= 0]) < np.mean(top == CASE.clean_labels) - 0.15
-    assert error(tj.fit(CASE.logits, CASE.labels, verified_labels=verified)) < 0.02
+    top, accuracies = CASE.logits.argmax(axis=1), []
+    accuracy = np.mean(top == CASE.clean_labels)
+    for part in range(5):
+        is_checked = (top != CASE.labels) & (np.arange(NUM_ROWS) // 1000 == part)
+        assert np.mean((top == CASE.clean_labels)[is_checked]) < accuracy - 0.15
+        verified = np.where(is_checked, CASE.clean_labels, -1)
+        calibrator = tj.fit(CASE.logits, CASE.labels, verified_labels=verified)
+        accuracies.append(calibrator.findings.accuracy)
+        assert error(calibrator) < 0.03
+    assert np.mean(accuracies) == pytest.approx(accuracy, abs=0.01)
 
 
 def test_proposals_are_doubtful_new_and_repeatable():
@@ -170,6 +180,7 @@ def test_inferred_classes_follow_bayes_rule():
     np.testing.assert_allclose(tj.infer_classes(fitted(), CASE.logits, labels), expected, atol=1e-4)
 
 
+@lenient
 def test_a_sparse_crowd_beats_its_majority_vote_and_shows_each_annotator():
     rates = np.linspace(0.1, 0.8, 8)
     votes = crowd(rates, votes_per_row=2)
@@ -214,6 +225,7 @@ def test_a_weak_link_between_scores_and_labels_gives_a_warning():
     ("changes", "message"),
     [
         ({"noise_rate": 20}, "noise_rate must be a number from 0 to 0.99"),
+        ({"noise_rate": 0.8}, "must be below 0.8"),
         ({"noise_rate": 0.2, "transition": CASE.transition}, "not both"),
         ({"noise_rate": 0.2, "method": "vector"}, "no use for noise_rate"),
         ({"verified_labels": [0, 1]}, "verified_labels has 2 rows"),

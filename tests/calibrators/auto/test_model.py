@@ -9,14 +9,15 @@ from scipy import special
 
 import transts_jax as tj
 from tests import reference
+from tests.calibrators.auto import manual
 from tests.processes import PROJECT
-from transts_jax.calibrators.auto import Votes, confidence, labelling, posterior
+from transts_jax.calibrators.auto import Votes, confidence, labelling, posterior, problem, readings
 
 MATRIX = reference.skewed_transition(4)
 
 
 def reference_map(params, row):
-    """The formula in the manual, one class at a time."""
+    """The map of the format's first version, one class at a time."""
     a, b, c, d, e, f, g, h = np.asarray(params["coefficients"], float)
     pair_gaps, class_margins = params["pair_gaps"], params["class_margins"]
     top, gaps = row.argmax(), np.minimum((row.max() - row) / params["scale"], 30)
@@ -30,7 +31,7 @@ def reference_map(params, row):
     return special.softmax(-behind)
 
 
-def test_the_map_follows_its_formula():
+def test_a_file_of_version_1_keeps_its_map():
     calibrator = tj.load(PROJECT / "tests/stored/calibrators_v1/auto.json")
     logits = np.random.default_rng(0).normal(0, 6, (200, 3))
     expected = np.array([reference_map(calibrator.params, row) for row in logits])
@@ -51,9 +52,15 @@ def test_holding_the_top_class_keeps_a_distribution_and_its_confidence(seed):
     np.testing.assert_allclose(held.max(axis=1), held[range(50), top], atol=1e-6)
 
 
+def chances_of(votes, odds=None):
+    """P(true class | votes) from an even prior, which is in proportion to P(votes | class)."""
+    even = np.full((len(votes.labels), 4), 0.25, np.float32)
+    return labelling.true_class_probs(even, votes, MATRIX, odds)
+
+
 def test_a_single_vote_has_the_chance_in_its_column_of_the_matrix():
-    chances, _ = labelling.row_chances(labelling.noise_of(MATRIX), Votes(np.arange(4)[:, None]))
-    np.testing.assert_allclose(chances, MATRIX.T, atol=1e-6)
+    expected = (MATRIX / MATRIX.sum(axis=0)).T
+    np.testing.assert_allclose(chances_of(Votes(np.arange(4)[:, None])), expected, atol=1e-6)
 
 
 def test_votes_multiply_with_each_annotators_odds():
@@ -62,40 +69,71 @@ def test_votes_multiply_with_each_annotators_odds():
     for label, annotator in [(2, 1), (0, 2)]:
         own = np.where(np.eye(4, dtype=bool), MATRIX, odds[annotator] * MATRIX)
         expected *= (own / own.sum(axis=1, keepdims=True))[:, label]
-    chances, log_factor = labelling.row_chances(labelling.noise_of(MATRIX, odds), votes)
-    np.testing.assert_allclose(chances[0] * np.exp(log_factor[0]), expected, rtol=1e-4)
+    np.testing.assert_allclose(chances_of(votes, odds)[0], expected / expected.sum(), rtol=1e-4)
 
 
 def test_hundreds_of_votes_do_not_underflow():
-    votes = Votes(np.tile([1, 1, 2], (1, 200)))
-    chances, _ = labelling.row_chances(labelling.noise_of(MATRIX), votes)
-    np.testing.assert_allclose(chances[0], [0, 1, 0, 0], atol=1e-6)
+    found = chances_of(Votes(np.tile([1, 1, 2], (1, 200))))
+    np.testing.assert_allclose(found[0], [0, 1, 0, 0], atol=1e-6)
 
 
-def test_instance_dependent_labels_have_chances_that_sum_to_1():
-    probs = np.tile(np.float32([0.5, 0.3, 0.15, 0.05]), (4, 1))
-    votes = Votes(np.arange(4)[:, None])
-    noise = labelling.noise_of(MATRIX)._replace(instance_noise=0.6)
-    chances = labelling.vote_chances(noise, votes, labelling.instance_chances(probs, votes))
-    np.testing.assert_allclose(chances[:, 0].sum(axis=0), 1, atol=1e-5)
+@jax.jit
+def explained_at_random(logits, labels, rate, transition):
+    rows = problem.prepare(logits, Votes(labels[:, None]), 0 * labels - 1, np.ones(len(labels)))
+    model = posterior.model_of(rows, transition, 0, posterior.SCALES)
+    size = sum(step.size for step in model.steps)
+    explained = posterior.explain(jax.random.normal(jax.random.key(0), [size]), rate, model)
+    fitted = posterior.confidence_map(explained.unknowns, rows)._asdict() | rows.typical._asdict()
+    return explained, posterior.costs(explained, model), fitted
 
 
-@pytest.mark.parametrize("mean", [0.001, 0.2, 0.8])
-def test_the_rates_of_the_classes_have_the_asked_mean(mean):
-    offsets, shares = np.float32([-2, 0, 0.5, 1]), np.float32([0.5, 0.3, 0.1, 0.1])
-    rates = np.asarray(labelling.rates_with_mean(mean, offsets, shares), float)
-    assert rates @ shares == pytest.approx(mean, rel=1e-3)
-    assert np.ptp(special.logit(rates) - offsets) < 1e-4
+@pytest.mark.parametrize("num_classes", [2, 4])
+def test_the_map_and_the_posterior_follow_the_manual(num_classes):
+    case = reference.plant(300, num_classes)
+    no_matrix = np.zeros((num_classes,) * 2, np.float32)
+    explained, costs, fitted = explained_at_random(case.logits, case.labels, 0.2, no_matrix)
+    unknowns = jax.tree.map(lambda x: np.asarray(x, float), explained.unknowns)
+    probs, chances = manual.model(case.logits.astype(float), case.labels, unknowns, 0.2)
+    np.testing.assert_allclose(chances.sum(axis=2), 1)
+    np.testing.assert_allclose(explained.probs, probs, atol=1e-5)
+    applied = confidence.calibrate(fitted | {"keeps_top_class": 0.0}, case.logits)
+    np.testing.assert_allclose(applied, probs, atol=1e-5)
+    likelihoods = np.sum(probs * chances[np.arange(300), :, case.labels], axis=1)
+    assert costs.of_votes == pytest.approx(-np.log(likelihoods).sum(), rel=1e-3)
+    assert costs.of_priors == pytest.approx(manual.prior_cost(unknowns), rel=1e-4)
 
 
-def test_with_a_known_matrix_the_cost_of_a_row_is_the_shared_likelihood():
-    case = reference.plant(600, 4)
-    problem = posterior.prepare(
-        case.logits, Votes(case.labels[:, None]), np.full(600, -1), np.ones(600), 0
+def test_a_given_matrix_sets_the_rate_of_each_class_and_its_targets():
+    case = reference.plant(300, 4)
+    explained, _, _ = explained_at_random(case.logits, case.labels, 0.0, MATRIX.astype("f4"))
+    np.testing.assert_allclose(explained.class_rates, 1 - np.diag(MATRIX), atol=1e-5)
+    wrong = MATRIX - np.diag(np.diag(MATRIX))
+    np.testing.assert_allclose(explained.targets, wrong / wrong.sum(1, keepdims=True), atol=1e-5)
+
+
+def test_a_shortlist_of_many_classes_gives_the_confidence_of_them_all():
+    case = reference.plant(2000, 60, spread=2.0)
+    no_matrix = np.zeros((60, 60), np.float32)
+    explained, _, fitted = explained_at_random(case.logits, case.labels, 0.2, no_matrix)
+    whole = confidence.calibrate(fitted | {"keeps_top_class": 0.0}, case.logits)
+    of_top = np.asarray(whole)[np.arange(2000), case.logits.argmax(axis=1)]
+    shortlisted = jax.jit(problem.prepare)(
+        case.logits, Votes(case.labels[:, None]), np.full(2000, -1), np.ones(2000)
+    ).rows
+    assert explained.probs.shape == (2000, problem.SHORTLIST)
+    assert shortlisted.marks(case.labels).any(axis=1).all()
+    found = np.asarray(explained.probs)[np.asarray(shortlisted.marks(shortlisted.top))]
+    assert found.mean() == pytest.approx(of_top.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("num_classes", [2, 5])
+def test_the_readings_are_weighed_as_the_manual_says(num_classes):
+    case, shares = reference.plant(2000, num_classes), readings.FITTED
+    rows = jax.jit(problem.prepare)(
+        case.logits, Votes(case.labels[:, None]), np.full(2000, -1), np.ones(2000)
     )
-    known = posterior.Given(MATRIX.astype("f4"), *np.float32([-1, 0, 0]))
-    position = np.random.default_rng(0).normal(size=sum(x.size for x in problem.steps)).astype("f4")
-    (_, by_row), _ = posterior.costs_and_slope(position, problem, known)
-    probs = np.asarray(jax.jit(posterior.read)(position, problem, known).probs, float)
-    expected = reference.nll(np.log(probs), case.labels, transition=MATRIX)
-    assert by_row.mean() == pytest.approx(expected, rel=1e-4)
+    fits = readings.Outcome(40 * (shares - 0.6) ** 2, 0 * shares, 0.6 + 0.3 * shares, shares - 0.7)
+    found = jax.jit(lambda rows: readings.weigh(fits, readings.signs_of(rows), rows))(rows)
+    expected = manual.mean_rate(case.logits.astype(float), case.labels, fits)
+    assert found.mean == pytest.approx(expected, abs=1e-3)
+    assert found.low < found.mean < found.high

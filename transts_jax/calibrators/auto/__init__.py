@@ -4,6 +4,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
@@ -31,12 +32,17 @@ def _fit(
     votes: Any = None,
     verified_labels: Any = None,
     noise_rate: float | None = None,
+    keep_top_class: bool = False,
 ) -> Fitted:
-    cast, count = Votes(np.asarray(labels)[:, None]), 0
+    cast, count = Votes(jnp.asarray(labels)[:, None]), 0
     if votes is not None:
         cast, count = Votes(votes, np.indices(np.shape(votes))[1]), np.shape(votes)[1]
     known = {"weights": weights, "noise_rate": noise_rate, "verified_labels": verified_labels}
-    return Fitted(*fit_jointly(logits, cast, transition, num_annotators=count, **known))
+    return Fitted(
+        *fit_jointly(
+            logits, cast, transition, num_annotators=count, keep_top_class=keep_top_class, **known
+        )
+    )
 
 
 def _rows_to_fit(labels: Labels) -> NDArray[np.intp]:
@@ -87,6 +93,7 @@ class _Auto(Method):
             noise_rate=noise_rate,
             verified_labels=padded(labels.verified[chosen]),
             num_annotators=labels.crowd.num_annotators,
+            **options,
         )
         params, found = jax.device_get(fitted)
         return Fitted(
@@ -94,12 +101,4 @@ class _Auto(Method):
         )
 
 
-AUTO = _Auto(
-    _fit,
-    calibrate,
-    keeps_top_class=True,
-    traceable=False,
-    evidence=EVIDENCE,
-    finds_noise=True,
-    doubts=findings.doubts,
-)
+AUTO = _Auto(_fit, calibrate, evidence=EVIDENCE, finds_noise=True, doubts=findings.doubts)

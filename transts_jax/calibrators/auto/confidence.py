@@ -1,108 +1,55 @@
-"""The confidence map: a softmax over eight measures of how far each class trails the top one.
-
-A network that trained on noisy labels keeps a class close to those it is often mislabelled as. So
-each gap is measured against what is typical of its pair of classes, which needs no labels.
-"""
+"""The confidence map, from a row's gaps to the chance of each true class."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int
 
-from transts_jax.core.likelihood import logit_gaps
-from transts_jax.core.rows import weighted_mean
+from transts_jax.calibrators.auto.first_map import first_class_probs
+from transts_jax.calibrators.auto.gaps import Rows, is_class, read_rows
 from transts_jax.core.softmax import keep_top_class, top_class
 
-NUM_COEFFICIENTS = 8
-# A rare class borrows this many average rows.
-_PRIOR_ROWS = 5.0
-# In typical margins. No data lie beyond, so the map must not extrapolate there.
-LARGEST_GAP = 30.0
-_SMALLEST_SCALE = 1e-6
+# The relative gaps at which the slope may change.
+KNOTS = np.array([0, 0.3, 0.6, 1, 1.5, 2.5], np.float32)
+WIDTHS = np.diff(KNOTS, append=np.float32(np.inf))
+# The log-odds that a class keeps for each unit of its gap, where the top class is held.
+LEAST_SLOPE = 0.01
 
 
-class Typical(NamedTuple):
-    """What the scores usually look like. Gaps are distances below the top logit.
+class ConfidenceMap(NamedTuple):
+    """The log-odds of the top class t against another class j.
 
     Attributes:
-        scale: The typical margin, which is the runner-up's gap. The unit of the other two.
-        class_margins: The mean margin of the rows predicted as each class.
-        pair_gaps: At [i, j], the typical gap of class j in rows predicted as i.
+        slopes: Those of a rising curve over the relative gap, from each knot to the next.
+        steepness: At [t], a factor of that curve.
+        row_terms: The coefficients of the logarithms of the row's margin and of its mean gap.
+        offsets: At [t, j], a constant. It holds the classes' biases.
     """
 
-    scale: Float[Array, ""]
-    class_margins: Float[Array, " k"]
-    pair_gaps: Float[Array, "k k"]
+    slopes: Float[Array, " knots"]
+    steepness: Float[Array, " k"]
+    row_terms: Float[Array, " 2"]
+    offsets: Float[Array, "k k"]
+
+    def log_odds(self, rows: Rows) -> Float[Array, "n m"]:
+        """They are negative where another class is likelier than the top one."""
+        pieces = zip(self.slopes, KNOTS, WIDTHS, strict=True)
+        curve = sum(x * jnp.clip(rows.relative - knot, 0, width) for x, knot, width in pieces)
+        by_row = self.row_terms[0] * jnp.log1p(rows.margin)
+        by_row += self.row_terms[1] * jnp.log(rows.mean_gap + 1e-3)
+        by_pair = rows.of_pairs(self.offsets, rows.top)
+        return self.steepness[rows.top, None] * curve + by_row[:, None] + by_pair
 
 
-class Features(NamedTuple):
-    """What the map reads of each row."""
-
-    top: Int[Array, " n"]
-    gaps: Float[Array, "n k"]
-    log_gaps: Float[Array, "n k"]
-    log_margin: Float[Array, " n"]
-    log_mean_gap: Float[Array, " n"]
-
-
-def is_class(classes: Int[Array, "*n"], num_classes: int) -> Bool[Array, "*n k"]:
-    """Marks each entry's class. A negative entry marks none."""
-    return jax.nn.one_hot(classes, num_classes, dtype=bool)
-
-
-def of_class(values: Float[Array, "n k"], classes: Int[Array, " n"]) -> Float[Array, " n"]:
-    """Picks one class's value from each row."""
-    return jnp.take_along_axis(values, classes[:, None], axis=1, mode="clip")[:, 0]
-
-
-def margins(gaps: Float[Array, "n k"], top: Int[Array, " n"]) -> Float[Array, " n"]:
-    """The smallest gap of any class but the top one."""
-    return jnp.where(is_class(top, gaps.shape[1]), jnp.inf, gaps).min(axis=1)
-
-
-def describe(logits: Float[Array, "n k"], weights: Float[Array, " n"]) -> Typical:
-    """Measures what is typical of the scores. Weights count rows."""
-    num_classes, top, gaps = logits.shape[1], top_class(logits), -logit_gaps(logits)
-    # Roots and logarithms keep a few extreme rows from setting the units.
-    scale = jnp.square(weighted_mean(jnp.sqrt(margins(gaps, top)), weights))
-    scale = jnp.maximum(scale, _SMALLEST_SCALE)
-    gaps = jnp.minimum(gaps / scale, LARGEST_GAP)
-    counts = jax.ops.segment_sum(weights, top, num_classes)[:, None]
-
-    def class_means(values: Array, overall: Array) -> Array:
-        sums = jax.ops.segment_sum(weights[:, None] * values, top, num_classes)
-        return (sums + _PRIOR_ROWS * overall) / (counts + _PRIOR_ROWS)
-
-    margin, log_gaps = margins(gaps, top), jnp.log1p(gaps)
-    class_margins = class_means(margin[:, None], weighted_mean(margin, weights))[:, 0]
-    overall = weighted_mean(log_gaps.sum(axis=1), weights) / (num_classes - 1)
-    pair_gaps = jnp.expm1(class_means(log_gaps, overall))
-    return Typical(scale, jnp.maximum(class_margins, 1e-3), jnp.maximum(pair_gaps, 1e-3))
-
-
-def features(typical: Typical, logits: Float[Array, "n k"]) -> Features:
-    """Measures each row against what is typical."""
-    top = top_class(logits)
-    gaps = jnp.minimum(-logit_gaps(logits) / typical.scale, LARGEST_GAP)
-    # The root lies halfway between a network that has learnt the noise and one that has not.
-    relative = gaps * lax.rsqrt(typical.pair_gaps)[top]
-    log_mean_gap = jnp.log(gaps.mean(axis=1) + 1e-3)
-    return Features(top, relative, jnp.log1p(relative), jnp.log1p(margins(gaps, top)), log_mean_gap)
-
-
-def class_probs(coefficients: Array, typical: Typical, rows: Features) -> Float[Array, "n k"]:
-    """The chance of each true class. Another class than the top one may be the likeliest."""
-    gap, log_gap, margin, mean_gap, bonus, reverse, own_margin, top_margin = coefficients
-    log_margins = jnp.log(typical.class_margins)
-    by_pair = reverse * jnp.log1p(typical.pair_gaps.T) + own_margin * log_margins[None]
-    by_row = bonus + margin * rows.log_margin + mean_gap * rows.log_mean_gap
-    by_row += top_margin * log_margins[rows.top]
-    behind = gap * rows.gaps + log_gap * rows.log_gaps + by_pair[rows.top] + by_row[:, None]
+def class_probs(log_odds: Float[Array, "n m"], rows: Rows) -> Float[Array, "n m"]:
+    """The chance of each column's true class."""
     # The top class has odds of 1, so the sum is safe without a search for the largest.
-    odds = jnp.where(is_class(rows.top, len(log_margins)), 1, jnp.exp(-jnp.maximum(behind, -30)))
+    odds = jnp.where(rows.marks(rows.top), 1, jnp.exp(-jnp.maximum(log_odds, -30)))
+    if rows.counts is not None:
+        odds *= rows.counts
     return odds * (1 / odds.sum(axis=1, keepdims=True))
 
 
@@ -125,9 +72,17 @@ def hold_top_class(probs: Float[Array, "n k"], top: Int[Array, " n"]) -> Float[A
 
 @jax.jit
 def calibrate(params: Mapping[str, Any], logits: ArrayLike) -> Float[Array, "n k"]:
-    """Returns calibrated probabilities, with the same top class as the logits."""
+    """Returns calibrated probabilities. `params["keeps_top_class"]` holds the logits' top class."""
     logits = jnp.asarray(logits, jnp.float32)
-    typical = Typical(*(params[name] for name in Typical._fields))
-    rows = features(typical, logits)
-    probs = class_probs(params["coefficients"], typical, rows)
-    return keep_top_class(hold_top_class(probs, rows.top), logits)
+    if "coefficients" in params:
+        probs = first_class_probs(params, logits)
+        return keep_top_class(hold_top_class(probs, top_class(logits)), logits)
+    rows = read_rows(logits, params["scale"], params["pair_gaps"])
+    log_odds = ConfidenceMap(*(params[name] for name in ConfidenceMap._fields)).log_odds(rows)
+    probs = class_probs(log_odds, rows)
+    if logits.shape[1] == 2:
+        # A cap at one half would tie the rows under it, and so lose their ranking.
+        held = class_probs(jnp.maximum(log_odds, LEAST_SLOPE * rows.relative), rows)
+    else:
+        held = hold_top_class(probs, rows.top)
+    return jnp.where(params["keeps_top_class"] > 0, keep_top_class(held, logits), probs)

@@ -11,6 +11,7 @@ import numpy as np
 from transts_jax.calibrators.auto import labelling
 from transts_jax.calibrators.auto.confidence import calibrate
 from transts_jax.calibrators.method import Params
+from transts_jax.core.problems import advice
 from transts_jax.inputs import blocks
 from transts_jax.inputs.checks import Floats
 from transts_jax.inputs.held_out import HeldOut
@@ -18,8 +19,13 @@ from transts_jax.inputs.votes import Crowd
 
 _NUM_PAIRS, _NUM_SUSPECTS = 5, 20
 # Below these, a finding is not worth a sentence.
-_NOTABLE_RATE, _NOTABLE_PAIR = 0.02, 0.05
-_WIDE_RANGE = 0.25
+_NOTABLE_RATE, _NOTABLE_PAIR = 0.01, 0.05
+# A confidence that may be off by this much, or so wide a range of rates, is worth a warning.
+_RISKY_GAP, _WIDE_RANGE = 0.04, 0.3
+_LEARNT_MISTAKES = (
+    "Wrong labels that the model has learnt to repeat cannot be seen without verified rows, so "
+    "there may be more."
+)
 # The share of the way from chance to full agreement below which the range is not to be trusted.
 _WEAK_AGREEMENT = 0.25
 
@@ -62,6 +68,7 @@ class Findings:
         range: None if the noise was given, and not estimated.
         confused_pairs: The commonest mistakes in the labels.
         likely_wrong_labels: The rows whose labels are the least probable.
+        share_changed: The share of the rows whose predicted class the calibrator changes.
     """
 
     noise_rate: float
@@ -70,6 +77,7 @@ class Findings:
     range: NoiseRange | None
     confused_pairs: Sequence[ConfusedPair]
     likely_wrong_labels: Sequence[WrongLabel]
+    share_changed: float = 0.0
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> "Findings | None":
@@ -85,6 +93,7 @@ class Findings:
                 else None,
                 [ConfusedPair(**pair) for pair in stored["confused_pairs"]],
                 [WrongLabel(**row) for row in stored["likely_wrong_labels"]],
+                stored.get("share_changed", 0.0),
             )
         except KeyError:
             return None
@@ -92,43 +101,60 @@ class Findings:
     @property
     def summary(self) -> str:
         """The findings in a few sentences."""
-        return " ".join(self._sentences())
+        parts = self.about_noise, self.about_accuracy, self.about_pairs, self.about_changes
+        return " ".join(filter(None, parts))
 
-    def _sentences(self) -> Iterator[str]:
+    @property
+    def about_noise(self) -> str:
+        """The share of wrong labels, and what cannot be known of it."""
         rate, ends = self.noise_rate, self.range
         if ends is None:
-            yield f"By what was given, {rate:.0%} of the labels are wrong."
-        elif ends.noise_rate_low == 0:
-            yield f"The labels may be clean: at most {ends.noise_rate_high:.0%} of them seem wrong."
+            return f"By what was given, {rate:.0%} of the labels are wrong."
+        low, high = ends.noise_rate_low, ends.noise_rate_high
+        if high < _NOTABLE_RATE:
+            words = "The labels may be clean: under 1% of them seem wrong."
+        elif low < _NOTABLE_RATE:
+            words = f"The labels may be clean, or up to {high:.0%} of them may be wrong."
         else:
-            yield (
-                f"About {rate:.0%} of the labels seem wrong (range {ends.noise_rate_low:.0%} to "
-                f"{ends.noise_rate_high:.0%})."
-            )
-        yield (
-            f"The model's prediction matches {self.agreement:.0%} of the labels. Allowing for the "
+            words = f"About {rate:.0%} of the labels seem wrong (range {low:.0%} to {high:.0%})."
+        return f"{words} {_LEARNT_MISTAKES}"
+
+    @property
+    def about_accuracy(self) -> str:
+        """How often the model is right, and how that depends on the noise."""
+        words = (
+            f"The model's prediction matches {self.agreement:.0%} of the labels. Allowing for "
             f"wrong ones, it is right in about {self.accuracy:.0%} of the rows."
         )
-        if ends is not None:
-            yield from _about_range(rate, ends)
-        if pairs := [x for x in self.confused_pairs[:3] if x.rate >= _NOTABLE_PAIR]:
-            listed = (f"{x.true_class} as {x.label} ({x.rate:.0%})" for x in pairs)
-            yield f"The classes most often mislabelled are {', '.join(listed)}."
-
-
-def _about_range(rate: float, ends: NoiseRange) -> Iterator[str]:
-    first, last = f"{ends.accuracy_at_low_noise:.0%}", f"{ends.accuracy_at_high_noise:.0%}"
-    if first == last:
-        yield "That accuracy hardly depends on the exact share of wrong labels."
-    else:
-        yield (
-            f"That accuracy could be as low as {first} if fewer labels are wrong, or as high as "
-            f"{last} if more are. The calibrated confidence is uncertain by as much."
+        if (ends := self.range) is None:
+            return words
+        first, last = f"{ends.accuracy_at_low_noise:.0%}", f"{ends.accuracy_at_high_noise:.0%}"
+        if first == last:
+            return f"{words} That hardly depends on the exact share of wrong labels."
+        fewer = "the labels are clean" if ends.noise_rate_low < _NOTABLE_RATE else "fewer are wrong"
+        return (
+            f"{words} That could be as low as {first} if {fewer}, or as high as {last} if about "
+            f"{ends.noise_rate_high:.0%} are wrong. The calibrated confidence is uncertain by as "
+            "much."
         )
-    if ends.noise_rate_without_assumptions < rate - _NOTABLE_RATE:
-        yield (
-            "This assumes that the model makes its mistakes where two classes score almost alike. "
-            f"The labels alone would suggest {ends.noise_rate_without_assumptions:.0%} noise."
+
+    @property
+    def about_pairs(self) -> str:
+        """The commonest wrong labels, unless there may be none."""
+        pairs = [x for x in self.confused_pairs[:3] if x.rate >= _NOTABLE_PAIR]
+        if not pairs or (self.range and self.range.noise_rate_low < _NOTABLE_RATE):
+            return ""
+        listed = (f"{x.true_class} as {x.label} ({x.rate:.0%})" for x in pairs)
+        return f"The classes most often mislabelled are {', '.join(listed)}."
+
+    @property
+    def about_changes(self) -> str:
+        """That the predicted class can change, if it can."""
+        if not self.share_changed:
+            return ""
+        return (
+            "The scores clearly favour some classes too much. The calibrator corrects that, so "
+            f"the predicted class can change, and does in {self.share_changed:.1%} of these rows."
         )
 
 
@@ -138,18 +164,40 @@ def doubts(diagnostics: Params, num_classes: int) -> Iterator[str]:
     if found is None or found.range is None:
         return
     low, high = found.range.noise_rate_low, found.range.noise_rate_high
-    if high - low > _WIDE_RANGE:
-        yield (
+    excess = found.accuracy - found.range.accuracy_at_low_noise
+    if diagnostics.get("labels_seem_unrelated"):
+        doubt = (
+            "The labels seem unrelated to the scores, so these rows cannot tell label noise from "
+            "the model's mistakes, and the labels were taken as clean. Check that they belong to "
+            "these rows."
+        )
+    elif diagnostics.get("scores_are_decisions"):
+        doubt = (
+            "The scores are hard decisions, all equally sure, so nothing can be known of the "
+            "label noise, and the labels were taken as clean. Use the model's probabilities."
+        )
+    elif low < _NOTABLE_RATE and excess > _RISKY_GAP:
+        doubt = (
+            f"The labels may be clean, or up to {high:.0%} of them may be wrong. If they are "
+            f"clean, the calibrated confidence is about {100 * excess:.0f} points too high."
+        )
+    elif high - low > _WIDE_RANGE:
+        doubt = (
             f"These rows cannot tell label noise from the model's mistakes: from {low:.0%} to "
-            f"{high:.0%} of the labels may be wrong. Check that the labels belong to these rows, "
-            "or add rows, verified labels or a known noise rate."
+            f"{high:.0%} of the labels may be wrong."
         )
-    elif (num_classes * found.agreement - 1) / (num_classes - 1) < _WEAK_AGREEMENT:
-        yield (
+    elif found.noise_rate > _NOTABLE_PAIR and _is_weak(found.agreement, num_classes):
+        doubt = (
             f"The top class matches only {found.agreement:.0%} of the labels. With so weak a "
-            "link, the model's mistakes tend to be counted as label noise. Pass verified labels "
-            "or a known noise rate."
+            "link, the model's mistakes tend to be counted as label noise."
         )
+    else:
+        return
+    yield advice(lambda say: f"{doubt} To settle it, pass {say.verified} or {say.noise_rate}.")
+
+
+def _is_weak(agreement: float, num_classes: int) -> bool:
+    return (num_classes * agreement - 1) / (num_classes - 1) < _WEAK_AGREEMENT
 
 
 def confused_pairs(transition: Floats, names: Sequence[Any]) -> list[ConfusedPair]:
@@ -164,10 +212,7 @@ def confused_pairs(transition: Floats, names: Sequence[Any]) -> list[ConfusedPai
     ]
 
 
-@jax.jit
-def _given_votes(probs: Any, votes: labelling.Votes, transition: Any, odds: Any) -> Any:
-    chances, _ = labelling.row_chances(labelling.noise_of(transition, odds), votes)
-    return labelling.true_class_probs(probs, chances)
+_given_votes = jax.jit(labelling.true_class_probs)
 
 
 def true_class_blocks(

@@ -1,129 +1,203 @@
-"""Fitting the confidence map and the noise together, and finding how sure the noise rate is."""
+"""The fit: one descent for each reading of the labels, and a last one at their weighted mean."""
 
-import math
+import functools
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
+import jax.numpy as jnp
+from jax import lax
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, ArrayLike, Float
 
+from transts_jax.calibrators.auto import posterior, readings
 from transts_jax.calibrators.auto.labelling import Votes
-from transts_jax.calibrators.auto.posterior import (
-    Given,
-    Problem,
-    costs_and_slope,
-    prepare,
-    summarise,
+from transts_jax.calibrators.auto.posterior import Explanation, Model, Unknowns
+from transts_jax.calibrators.auto.problem import Problem, prepare
+from transts_jax.calibrators.auto.readings import FITTED, Belief, Outcome, Signs
+from transts_jax.core import lbfgs
+from transts_jax.core.rows import on_any_mesh, row_weights, weighted_mean
+from transts_jax.core.runtime import jit_lightly
+
+_LAST = len(FITTED)
+_MOST_STEPS_FOR_READING, _MOST_STEPS = 60, 300
+# Noisy rows share the errors of the noise model, so they tell less than their number suggests.
+_VERIFIED_WEIGHT = 5.0
+# In standard deviations: how clear a gain in accuracy must be before the predicted class changes.
+_CLEAR_GAIN = 3.0
+RANGE_KEYS = (
+    "noise_rate_low",
+    "noise_rate_high",
+    "accuracy_at_low_noise",
+    "accuracy_at_high_noise",
+    "noise_rate_without_assumptions",
+    "scores_are_decisions",
+    "labels_seem_unrelated",
 )
-from transts_jax.core.runtime import one_blas_thread
-
-_MAX_STEPS, _PROBE_STEPS = 300, 40
-# In nats: a descent ends on a step that gains less.
-_LEAST_GAIN, _PROBE_LEAST_GAIN = 1e-3, 1e-2
-_PROBE_DISTANCE = 0.04
-# Half of the 90% point of chi-squared with one degree of freedom.
-_NATS_AT_90 = 1.353
-# What no number of rows removes, since the model of the noise is never exact.
-_MODEL_ERROR, _MODEL_ERROR_PER_INSTANCE_NOISE = 0.025, 0.15
 
 
-class _Minimum(NamedTuple):
-    position: NDArray[np.float64]
-    loss: float
-    num_steps: int
-    found: dict[str, Any]
+class _Fits(NamedTuple):
+    """The end of each descent: the readings in rising order of their rate, then the last."""
+
+    positions: Float[Array, "fits p"]
+    outcomes: Outcome
+    num_steps: Array
+    converged: Array
+
+
+def _accuracy(explained: Explanation, problem: Problem) -> Array:
+    is_top = problem.rows.marks(problem.rows.top)
+    return weighted_mean(jnp.sum(explained.probs, axis=1, where=is_top), problem.weights)
 
 
 def _descend(
-    problem: Problem,
-    given: Given,
-    start: NDArray[np.float64],
-    max_steps: int = _MAX_STEPS,
-    least_gain: float = _LEAST_GAIN,
-) -> _Minimum:
-    """Runs on the host: a compiled L-BFGS takes four times as long to compile as this fit."""
-    given = Given(*(np.asarray(value, np.float32) for value in given))
+    model: Model, rate: Array, start: Array, memory: lbfgs.Memory, is_last: Array
+) -> lbfgs.Descent:
+    weights = model.problem.weights
+    num_verified = jnp.sum(weights, where=model.problem.verified >= 0)
+    # A reading is judged by the verified rows, so it must not bend towards them.
+    boost = jnp.where(is_last, jnp.minimum(_VERIFIED_WEIGHT, weights.sum() / num_verified), 1)
 
-    def loss_and_slope(position: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        terms, slope = jax.device_get(costs_and_slope(position.astype("f4"), problem, given))
-        return sum(term.sum(dtype=float) for term in terms), slope.astype(float)
+    def total(position: Array) -> tuple[Array, Outcome]:
+        explained = posterior.explain(position, rate, model)
+        costs = posterior.costs(explained, model)
+        cost, accuracy = costs.of_priors + costs.of_votes, _accuracy(explained, model.problem)
+        slopes = posterior.slopes_of(explained.unknowns)
+        bend = jnp.log(slopes[3:].mean() / slopes[:2].mean())
+        return cost + boost * costs.of_verified, Outcome(cost, costs.of_verified, accuracy, bend)
 
-    relative_gain = least_gain / max(loss_and_slope(start)[0], 1)
-    options = {"maxiter": max_steps, "ftol": relative_gain, "gtol": 1e-3, "maxls": 10}
-    with one_blas_thread():
-        end = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options=options)
-    found = jax.device_get(summarise(end.x.astype("f4"), problem, given))
-    return _Minimum(end.x, end.fun, end.nit, found)
+    tolerance = (0.02 + 2e-5 * weights.sum()) * jnp.where(is_last, 0.2, 1)
+    most_steps = jnp.where(is_last, _MOST_STEPS, _MOST_STEPS_FOR_READING)
+    return lbfgs.minimise(total, start, memory, tolerance, most_steps)
 
 
-def _ranges(problem: Problem, given: Given, best: _Minimum) -> dict[str, float]:
-    """A 90% range of the noise rate from its profile likelihood, and the accuracy at each end."""
-    rate, accuracy = float(best.found["noise_rate"]), float(best.found["accuracy"])
+def _is_blind(signs: Signs, problem: Problem) -> Array:
+    """Whether nothing in the rows speaks of the noise."""
+    has_verified = jnp.any((problem.verified >= 0) & (problem.weights > 0))
+    has_crowd = jnp.any(jnp.sum(problem.cast > 0, axis=1) > 1)
+    return (signs.are_decisions | signs.are_unrelated) & ~has_verified & ~has_crowd
 
-    def refit(**changes: float) -> _Minimum:
-        changed = given._replace(**changes)
-        return _descend(problem, changed, best.position, _PROBE_STEPS, _PROBE_LEAST_GAIN)
 
-    less = refit(noise_rate=max(rate - _PROBE_DISTANCE, 0))
-    more = refit(noise_rate=min(rate + _PROBE_DISTANCE, 1))
-    unassuming = refit(assume=0) if best.found["violation"] > 0 else best
-    model_error = (
-        _MODEL_ERROR + _MODEL_ERROR_PER_INSTANCE_NOISE * float(best.found["lured_share"]) * rate
+def _belief(fits: _Fits, signs: Signs, problem: Problem) -> Belief:
+    belief = readings.weigh(jax.tree.map(lambda x: x[:_LAST], fits.outcomes), signs, problem)
+    # Where the rows are blind, taking the labels at their word is the safe reading.
+    chance = jnp.where(signs.are_unrelated, 1 - 1 / len(problem.closeness), 0)
+    cautious = Belief(*jnp.zeros(4))._replace(high=jnp.maximum(1 - signs.agreement, chance))
+    return jax.tree.map(functools.partial(jnp.where, _is_blind(signs, problem)), cautious, belief)
+
+
+def _fit_all(model: Model, signs: Signs, given_rate: Array) -> tuple[_Fits, Belief]:
+    """One loop runs every descent, so that it is compiled once. A given rate skips to the last."""
+    problem, size = model.problem, ravel_pytree(model.steps)[0].size
+    rates = readings.highest_rate(signs, len(problem.closeness)) * FITTED
+
+    def fit_next(turn: Array, state: Any) -> Any:
+        fits, memory, _ = state
+        belief, is_last = _belief(fits, signs, problem), turn == _LAST
+        chosen = jnp.where(given_rate < 0, belief.mean, given_rate)
+        # From the highest rate down, since clean labels say nothing of how labels go wrong.
+        slot = jnp.where(is_last, _LAST, _LAST - 1 - turn)
+        neighbour = jnp.where(is_last, jnp.abs(rates - chosen).argmin(), slot + 1)
+        rate = jnp.where(is_last, chosen, rates[jnp.minimum(slot, _LAST - 1)])
+        end = _descend(model, rate, fits.positions[neighbour], memory, is_last)
+        outcome = _Fits(end.position, end.details, end.num_steps, end.converged)
+        fits = jax.tree.map(lambda column, x: column.at[slot].set(x), fits, outcome)
+        return fits, end.memory, belief._replace(mean=chosen)
+
+    zeros = jnp.zeros(_LAST + 1, jnp.float32)
+    positions = jnp.zeros((_LAST + 1, size), jnp.float32)
+    fits = _Fits(positions, Outcome(*[zeros] * 4), zeros.astype(jnp.int32), zeros > 0)
+    first = fits, lbfgs.Memory.empty(size), Belief(*zeros[:4])
+    fits, _, belief = lax.fori_loop(jnp.where(given_rate < 0, 0, _LAST), _LAST + 1, fit_next, first)
+    return fits, belief
+
+
+def _changes(explained: Explanation, problem: Problem) -> tuple[Array, Array]:
+    """The share of rows whose likeliest class is not the top one, and if that is clearly better."""
+    rows, weights = problem.rows, problem.weights
+    probs = explained.probs if rows.counts is None else explained.probs / rows.counts
+    is_new = jax.nn.one_hot(probs.argmax(axis=1), probs.shape[1], dtype=jnp.float32)
+    outcomes = is_new - rows.marks(rows.top)
+    truth = posterior.true_classes(explained, problem) * weights[:, None]
+    gain, variance = jnp.sum(truth * outcomes), jnp.sum(truth * jnp.square(outcomes))
+    share = weighted_mean(outcomes.max(axis=1), weights)
+    return share, gain > _CLEAR_GAIN * jnp.sqrt(variance + 1)
+
+
+def _ranges(
+    fits: _Fits, belief: Belief, signs: Signs, problem: Problem, accuracy: Array
+) -> dict[str, Array]:
+    rates = readings.highest_rate(signs, len(problem.closeness)) * FITTED
+    ends = readings.interpolate(
+        jnp.stack([belief.low, belief.high]), rates, fits.outcomes.accuracy[:_LAST]
     )
+    is_blind = _is_blind(signs, problem)
+    values = (
+        belief.low,
+        belief.high,
+        jnp.minimum(ends[0], accuracy),
+        jnp.where(is_blind, 1, jnp.maximum(ends[1], accuracy)),
+        belief.likeliest,
+        is_blind & signs.are_decisions,
+        is_blind & signs.are_unrelated,
+    )
+    return dict(zip(RANGE_KEYS, values, strict=True))
 
-    def reach(probe: _Minimum) -> float:
-        rise = max(probe.loss - best.loss, 1e-3)
-        distance = abs(float(probe.found["noise_rate"]) - rate)
-        return math.hypot(distance * math.sqrt(_NATS_AT_90 / rise), model_error)
 
-    low = max(min(rate - reach(less), unassuming.found["noise_rate"]), 0)
-    # If the classifier is perfect, every label that differs from it is wrong. There are no more.
-    most = max(1 - best.found["agreement"], rate) + model_error
-    high = min(rate + reach(more), most, 1)
-    span = more.found["noise_rate"] - less.found["noise_rate"]
-    slope = max(more.found["accuracy"] - less.found["accuracy"], 0) / span
-    return {
-        "noise_rate_low": low,
-        "noise_rate_high": high,
-        "accuracy_at_low_noise": max(
-            min(accuracy - slope * (rate - low), unassuming.found["accuracy"]), 0
-        ),
-        "accuracy_at_high_noise": min(accuracy + slope * (high - rate), 1),
-        "noise_rate_without_assumptions": unassuming.found["noise_rate"],
+@functools.partial(jit_lightly, static_argnames="num_annotators")
+@on_any_mesh
+def _fit(
+    rows: tuple[Any, Votes, Any, Any],
+    transition: Array,
+    given_rate: Array,
+    keep_top_class: Array,
+    scales: Unknowns,
+    num_annotators: int,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What is given is data, so that one compiled program serves every kind of evidence."""
+    problem = prepare(*rows)
+    model = posterior.model_of(problem, transition, num_annotators, scales)
+    signs = readings.signs_of(problem)
+    fits, belief = _fit_all(model, signs, given_rate)
+    explained = posterior.explain(fits.positions[_LAST], belief.mean, model)
+    share_changed, is_clear_gain = _changes(explained, problem)
+    changes_class, accuracy = is_clear_gain & ~keep_top_class, fits.outcomes.accuracy[_LAST]
+    params = {
+        **posterior.confidence_map(explained.unknowns, problem)._asdict(),
+        "scale": problem.typical.scale,
+        "pair_gaps": problem.typical.pair_gaps,
+        "keeps_top_class": jnp.float32(~changes_class),
+        "transition": posterior.mean_transition(explained, problem),
+        "annotator_odds": jnp.exp(explained.unknowns.annotators),
     }
-
-
-def _is_unrelated(problem: Problem) -> bool:
-    """Whether the labels match the top class no better than chance, with no other evidence.
-
-    A useless model then explains them as well as useless labels do.
-    """
-    labels, top, weights = jax.device_get((problem.votes.labels, problem.rows.top, problem.weights))
-    if labels.shape[1] > 1 or np.any((np.asarray(problem.verified) >= 0) & (weights > 0)):
-        return False
-    shares = weights / weights.sum()
-    label_shares, top_shares = (
-        np.bincount(x, shares, len(problem.closeness)) for x in (labels[:, 0].clip(0), top)
-    )
-    chance, agreement = label_shares @ top_shares, shares @ (labels[:, 0] == top)
-    return agreement - chance <= 3 * math.sqrt(max(chance * (1 - chance), 0) / weights.sum())
+    found = {
+        "loss": (fits.outcomes.cost + fits.outcomes.verified_cost)[_LAST] / problem.weights.sum(),
+        "converged": fits.converged[_LAST] & jnp.isfinite(explained.probs).all(),
+        "num_steps": fits.num_steps.sum(),
+        "noise_rate": weighted_mean(jnp.sum(explained.probs * explained.rates, 1), problem.weights),
+        "accuracy": accuracy,
+        "agreement": signs.agreement,
+        # The share of the noise that is instance-dependent, under the key that files hold.
+        "lured_share": explained.instance_noise,
+        "share_changed": share_changed * changes_class,
+    }
+    return params, found | _ranges(fits, belief, signs, problem, accuracy)
 
 
 def fit_jointly(
     logits: Any,
     votes: Votes,
-    transition: Any = None,
+    transition: ArrayLike | None = None,
     *,
-    weights: Any = None,
-    noise_rate: float | None = None,
-    verified_labels: Any = None,
+    weights: ArrayLike | None = None,
+    noise_rate: ArrayLike | None = None,
+    verified_labels: ArrayLike | None = None,
     num_annotators: int = 0,
-    find_range: bool = True,
-    assume: bool = True,
-    instance_noise: bool = True,
+    keep_top_class: bool = False,
+    scales: Unknowns = posterior.SCALES,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Returns the parameters of the map and of the noise, and what the fit found.
+
+    It is valid under `jit` and `vmap`.
 
     Args:
         logits: Held-out logits, shape (N, K).
@@ -133,47 +207,24 @@ def fit_jointly(
         noise_rate: The share of wrong labels, if that alone is known.
         verified_labels: Shape (N,): the true class where it is known, and -1 elsewhere.
         num_annotators: How many `votes.annotators` tells apart.
-        find_range: Whether to find how sure an unknown noise rate is, which doubles the time.
-        assume, instance_noise: False leaves out that part of the model, for an ablation.
+        keep_top_class: Whether to keep the predicted class even where another is clearly likelier.
+        scales: Those of the priors. A tiny one takes that part out of the model.
     """
     num_rows, num_classes = logits.shape
-    problem = prepare(
-        logits,
-        jax.tree.map(lambda x: np.asarray(x, np.int32), votes),
-        np.asarray(np.full(num_rows, -1) if verified_labels is None else verified_labels, np.int32),
-        np.asarray(np.ones(num_rows) if weights is None else weights, np.float32),
+    is_unknown = transition is None and noise_rate is None
+    verified = jnp.full(num_rows, -1) if verified_labels is None else verified_labels
+    indices = jax.tree.map(lambda x: jnp.asarray(x, jnp.int32), (votes, verified))
+    matrix = jnp.zeros((num_classes,) * 2) if transition is None else transition
+    params, found = _fit(
+        (jnp.asarray(logits, jnp.float32), *indices, row_weights(weights, num_rows)),
+        jnp.asarray(matrix, jnp.float32),
+        jnp.asarray(-1 if is_unknown else 0 if noise_rate is None else noise_rate, jnp.float32),
+        jnp.asarray(keep_top_class, bool),
+        scales,
         num_annotators,
     )
-    unknown = transition is None and noise_rate is None
-    # Of the two readings, a useless model is the safe one.
-    if unrelated := unknown and _is_unrelated(problem):
-        noise_rate, unknown = 0, False
-    given = Given(
-        transition=np.zeros((num_classes, num_classes)) if transition is None else transition,
-        noise_rate=-1 if noise_rate is None else noise_rate,
-        # What the caller knows takes the place of the assumptions.
-        assume=assume and unknown,
-        instance_noise=instance_noise,
-    )
-    best = _descend(problem, given, np.zeros(sum(step.size for step in problem.steps)))
-
-    found = {name: value for name, value in best.found.items() if name != "violation"}
-    params = {name: found.pop(name) for name in ("coefficients", "transition", "annotator_odds")}
-    params |= problem.typical._asdict()
     if transition is not None:
         params["transition"] = transition
     if not num_annotators:
         del params["annotator_odds"]
-    if unknown and find_range:
-        found |= _ranges(problem, given, best)
-    if unrelated:
-        found |= {
-            "noise_rate_low": 0.0,
-            "noise_rate_high": max(1 - found["agreement"], 1 - 1 / num_classes),
-            "accuracy_at_low_noise": found["accuracy"],
-            "accuracy_at_high_noise": 1.0,
-            "noise_rate_without_assumptions": found["noise_rate"],
-        }
-    loss = best.loss / float(problem.weights.sum())
-    status = {"loss": loss, "converged": best.num_steps < _MAX_STEPS, "num_steps": best.num_steps}
-    return params, status | found
+    return params, {name: x for name, x in found.items() if is_unknown or name not in RANGE_KEYS}

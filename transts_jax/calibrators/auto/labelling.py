@@ -2,12 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
-from transts_jax.calibrators.auto.confidence import is_class
+from transts_jax.calibrators.auto.gaps import is_class
 
 # No vote is impossible, so that one surprise cannot outweigh the rest of the data.
 _LEAST_CHANCE = 1e-7
@@ -25,76 +24,38 @@ class Votes(NamedTuple):
     annotators: Any = None
 
 
-class Noise(NamedTuple):
-    """Label noise.
-
-    Attributes:
-        rates: How often each true class gets a wrong label.
-        targets: At [i, j], the share of class i's wrong labels that are j. The diagonal is 0.
-        instance_noise: The share of wrong labels that go instead to a class that the row's own
-            scores favour.
-        annotator_odds: How many times the usual odds of a wrong label each annotator has.
-    """
-
-    rates: Float[Array, " k"]
-    targets: Float[Array, "k k"]
-    instance_noise: ArrayLike = 0.0
-    annotator_odds: Float[Array, " annotators"] | None = None
-
-
-def noise_of(transition: ArrayLike, annotator_odds: ArrayLike | None = None) -> Noise:
-    """The noise that a transition matrix describes."""
+def split_transition(transition: ArrayLike) -> tuple[Float[Array, " k"], Float[Array, "k k"]]:
+    """Each class's rate of wrong labels, and at [i, j] the share of class i's that are j."""
     transition = jnp.asarray(transition, jnp.float32)
     wrong = transition * (1 - jnp.eye(len(transition), dtype=jnp.float32))
     rates = wrong.sum(axis=1)
-    odds = None if annotator_odds is None else jnp.asarray(annotator_odds)
-    return Noise(rates, wrong / jnp.maximum(rates, 1e-30)[:, None], 0.0, odds)
-
-
-def with_odds(rates: Array, odds: Array) -> Array:
-    """Multiplies the odds of the rates."""
-    return rates * odds / (1 - rates + rates * odds)
-
-
-def rates_with_mean(mean: Array, offsets: Array, shares: Array) -> Float[Array, " k"]:
-    """Returns rates whose log-odds differ by `offsets`, and whose mean by `shares` is `mean`."""
-    wanted = jax.scipy.special.logit(mean)
-    level = wanted - jnp.sum(shares * offsets)
-    for _ in range(3):
-        rates = jax.nn.sigmoid(level + offsets)
-        found = jnp.clip(jnp.sum(shares * rates), 1e-12, 1 - 1e-6)
-        slope = jnp.sum(shares * rates * (1 - rates)) / (found * (1 - found))
-        level -= (jax.scipy.special.logit(found) - wanted) / jnp.maximum(slope, 0.2)
-    return jax.nn.sigmoid(level + offsets)
-
-
-def instance_chances(probs: Float[Array, "n k"], votes: Votes) -> Float[Array, "n votes k"]:
-    """The chance of each vote if it were drawn from `probs` without the true class."""
-    of_vote = jnp.take_along_axis(probs, jnp.maximum(votes.labels, 0), axis=1)
-    others = jnp.maximum(1 - probs, 1e-6)
-    return jnp.minimum(of_vote[:, :, None] / others[:, None, :], 1)
-
-
-def vote_chances(noise: Noise, votes: Votes, by_instance: Array | None = None) -> Array:
-    """P(each vote | each true class), with shape (N, votes, K). A missing vote has 1."""
-    rates = noise.rates[None, None]
-    if votes.annotators is not None and noise.annotator_odds is not None:
-        rates = with_odds(rates, noise.annotator_odds[votes.annotators][:, :, None])
-    target = noise.targets.T[jnp.maximum(votes.labels, 0)]
-    if by_instance is not None:
-        target = (1 - noise.instance_noise) * target + noise.instance_noise * by_instance
-    chances = jnp.where(is_class(votes.labels, len(noise.rates)), 1 - rates, rates * target)
-    return jnp.where(votes.labels[:, :, None] < 0, 1, chances + _LEAST_CHANCE)
+    return rates, wrong / jnp.maximum(rates, 1e-30)[:, None]
 
 
 def row_chances(
-    noise: Noise, votes: Votes, by_instance: Array | None = None
-) -> tuple[Array, Array]:
-    """P(all of a row's votes | each true class), as a factor of shape (N, K) and a row's log.
+    votes: Votes,
+    is_vote: Bool[Array, "n votes m"],
+    rates: Float[Array, "#n m"],
+    targets: Float[Array, "n votes m"],
+    annotator_odds: Array | None = None,
+) -> tuple[Float[Array, "n m"], Float[Array, " n"]]:
+    """P(all of a row's votes | each true class), as a factor and the logarithm of a row's factor.
 
     The two parts keep a product of many votes from underflowing.
+
+    Args:
+        votes: The labels.
+        is_vote: Whether the class is the one voted for.
+        rates: The chance of a wrong label, under each true class.
+        targets: The chance of each vote if it is wrong, under each true class.
+        annotator_odds: How many times the usual odds of a wrong label each annotator has.
     """
-    chances = vote_chances(noise, votes, by_instance)
+    rates = rates[:, None]
+    if votes.annotators is not None and annotator_odds is not None:
+        odds = annotator_odds[votes.annotators][:, :, None]
+        rates = rates * odds / (1 - rates + rates * odds)
+    chances = jnp.where(is_vote, 1 - rates, rates * targets)
+    chances = jnp.where(votes.labels[:, :, None] < 0, 1, chances + _LEAST_CHANCE)
     if chances.shape[1] == 1:
         return chances[:, 0], jnp.zeros(len(chances), jnp.float32)
     logs = jnp.log(chances).sum(axis=1)
@@ -102,7 +63,12 @@ def row_chances(
     return jnp.exp(logs - largest[:, None]), largest
 
 
-def true_class_probs(probs: Array, chances: Array) -> Float[Array, "n k"]:
+def true_class_probs(
+    probs: Array, votes: Votes, transition: ArrayLike, annotator_odds: Array | None = None
+) -> Float[Array, "n k"]:
     """The chance of each true class, given both the scores and the votes."""
+    rates, targets = split_transition(transition)
+    is_vote, targets = is_class(votes.labels, len(rates)), targets.T[jnp.maximum(votes.labels, 0)]
+    chances, _ = row_chances(votes, is_vote, rates[None], targets, annotator_odds)
     joint = jnp.maximum(probs, 1e-20) * chances
     return joint / joint.sum(axis=1, keepdims=True)

@@ -1,306 +1,283 @@
-"""The posterior of the confidence map and the noise, and what it needs of the rows."""
+"""The model of the map and the noise: its unknowns, their priors, and the likelihood."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float
 
-from transts_jax.calibrators.auto import confidence, labelling
-from transts_jax.calibrators.auto.assumptions import Assumptions, assumptions_of, violation
-from transts_jax.calibrators.auto.confidence import (
-    NUM_COEFFICIENTS,
-    Features,
-    Typical,
-    is_class,
-    of_class,
-)
-from transts_jax.calibrators.auto.labelling import Noise, Votes
-from transts_jax.core.likelihood import logit_gaps
-from transts_jax.core.rows import blank_masked, effective_count, row_weights, weighted_mean
+from transts_jax.calibrators.auto import labelling
+from transts_jax.calibrators.auto.confidence import KNOTS, ConfidenceMap, class_probs
+from transts_jax.calibrators.auto.problem import SHORTLIST, Problem
+from transts_jax.core.rows import weighted_mean
 
-START = (2.0,) + (0.0,) * (NUM_COEFFICIENTS - 1)
-_SCORES_TO_SIZE_STEPS = 2**16
+# Where the priors are centred.
+_TYPICAL_SLOPE, _TYPICAL_DIFFICULTY, _TYPICAL_INSTANCE_NOISE = 2.0, 0.1, -2.0
+_NUM_TERMS = 6
+_SCORES_TO_SIZE_STEPS = 2**15
+_HIGHEST_RATE = 0.98
+_ROWS_FOR_STEEPNESS = 25
 
 
 class Unknowns(NamedTuple):
-    """What the fit finds. Rates, shares and odds are on a logarithmic scale.
+    """What a descent finds. Slopes, rates, shares and odds are on a logarithmic scale.
 
     Attributes:
-        coefficients: Those of the confidence map.
-        noise_rate: The share of wrong labels.
-        class_rates: How each class's rate differs from it.
+        level, bends: The curve's first slope, and its change at each later knot.
+        terms: The coefficients of the map's linear terms.
+        steepness, biases, pairs: How the map differs for each class, and each pair of them.
+        class_rates: How each class's rate of wrong labels differs from the rest.
+        difficulty: How much that rate rises on rows with a narrow margin.
         targets: How each pair's share of the wrong labels differs from the shared pattern.
         learnt: How far that pattern follows the classes that the scores keep close together.
         instance_noise: The share of wrong labels that depend on the scores of their own row.
         annotators: How each annotator's rate differs from the rest.
     """
 
-    coefficients: Array
-    noise_rate: Array
-    class_rates: Array
-    targets: Array
-    learnt: Array
-    instance_noise: Array
-    annotators: Array
+    level: Any
+    bends: Any
+    terms: Any
+    steepness: Any
+    biases: Any
+    pairs: Any
+    class_rates: Any
+    difficulty: Any
+    targets: Any
+    learnt: Any
+    instance_noise: Any
+    annotators: Any
 
 
-class Problem(NamedTuple):
-    """The rows of one fit.
-
-    Attributes:
-        weights: They count rows, so their sum is the effective number of rows.
-        verified: The true class where it is known, and -1 elsewhere.
-        by_instance: `instance_chances` of the scores, tempered to predict the noisy labels.
-        closeness: How much closer than its other classes the scores keep each pair.
-        whitening, steps: Roughly the posterior's width along each unknown. The descent moves in
-            these units, so that it sees a round bowl.
-    """
-
-    typical: Typical
-    rows: Features
-    limits: Assumptions
-    votes: Votes
-    weights: Float[Array, " n"]
-    verified: Int[Array, " n"]
-    by_instance: Float[Array, "n votes k"]
-    closeness: Float[Array, "k k"]
-    whitening: Array
-    steps: Unknowns
+# Each unknown has a prior around 0, with this scale.
+SCALES = Unknowns(
+    level=3.0,
+    bends=0.5,
+    terms=3.0,
+    steepness=0.2,
+    biases=0.15,
+    pairs=0.3,
+    class_rates=0.2,
+    difficulty=0.08,
+    targets=0.4,
+    learnt=3.0,
+    instance_noise=1.5,
+    annotators=0.7,
+)
+# These priors are Student's, so that a few values may be large. The others are normal.
+_DEGREES_OF_FREEDOM = {"steepness": 4, "biases": 1, "class_rates": 4, "targets": 1, "annotators": 4}
 
 
-def _label_probs(gaps: Array, votes: Votes, weights: Array) -> Array:
-    """The softmax of the gaps that best predicts the noisy labels."""
-    cast = weights[:, None] * (votes.labels >= 0)
-    observed = jnp.sum(cast * jnp.take_along_axis(gaps, jnp.maximum(votes.labels, 0), axis=1))
-
-    def halve(_: int, ends: Array) -> Array:
-        middle = ends.mean()
-        probs = jax.nn.softmax(jnp.exp(middle) * gaps)
-        too_flat = jnp.sum(cast * jnp.sum(probs * gaps, axis=1, keepdims=True)) < observed
-        return ends.at[jnp.where(too_flat, 0, 1)].set(middle)
-
-    # Bisection compiles in a fraction of the time that the temperature's own solver takes.
-    ends = lax.fori_loop(0, 16, halve, jnp.log(jnp.array([0.01, 100.0], jnp.float32)))
-    return jax.nn.softmax(jnp.exp(ends.mean()) * gaps)
-
-
-def _closeness(typical: Typical) -> Array:
-    gaps = jnp.log1p(typical.pair_gaps)
-    others = ~jnp.eye(len(gaps), dtype=bool)
-    closeness = others * (gaps.mean(axis=1, where=others, keepdims=True) - gaps)
-    return closeness / jnp.maximum(closeness.std(), 1e-2)
-
-
-def _whitening(typical: Typical, rows: Features, weights: Array) -> Array:
-    """The inverse root of the coefficients' Fisher information, from some of the rows."""
-    stride = max(1, rows.gaps.size // _SCORES_TO_SIZE_STEPS)
-    rows, weights = jax.tree.map(lambda x: x[::stride], (rows, weights))
-
-    def root_probs(coefficients: Array) -> Array:
-        return jnp.sqrt(confidence.class_probs(coefficients, typical, rows) + 1e-12)
-
-    slopes = jax.jacfwd(root_probs)(jnp.array(START, jnp.float32))
-    slopes = (slopes * jnp.sqrt(stride * weights)[:, None, None]).reshape(-1, NUM_COEFFICIENTS)
-    values, vectors = jnp.linalg.eigh(jnp.matmul(slopes.T, slopes, precision="highest"))
-    return vectors * lax.rsqrt(jnp.maximum(values, 0) + 1)[None]
-
-
-def _steps(rows: Features, votes: Votes, weights: Array, num_annotators: int) -> Unknowns:
-    """Each is the inverse root of its prior's curvature plus a share of the votes on it."""
-    cast = weights[:, None] * (votes.labels >= 0)
-    pairs = jnp.zeros((rows.gaps.shape[1],) * 2, jnp.float32)
-    pairs = pairs.at[rows.top[:, None], votes.labels].add(cast)
-    by_annotator = jnp.zeros(num_annotators, jnp.float32)
-    if votes.annotators is not None:
-        by_annotator = by_annotator.at[votes.annotators].add(cast)
-    overall = 4 * lax.rsqrt(pairs.sum() + 1)
-    return Unknowns(
-        coefficients=jnp.ones(NUM_COEFFICIENTS, jnp.float32),
-        noise_rate=overall,
-        class_rates=lax.rsqrt(4 + 0.1 * pairs.sum(axis=1)),
-        targets=lax.rsqrt(8 + 0.2 * pairs),
-        learnt=overall,
-        instance_noise=2 * overall,
-        annotators=lax.rsqrt(1 + 0.2 * by_annotator),
-    )
-
-
-@functools.partial(jax.jit, static_argnames="num_annotators")
-def prepare(
-    logits: ArrayLike, votes: Votes, verified: ArrayLike, weights: ArrayLike, num_annotators: int
-) -> Problem:
-    """Prepares the rows. One of weight 0 may hold anything."""
-    logits, votes, verified = jax.tree.map(
-        lambda x: blank_masked(x, weights), (jnp.asarray(logits, jnp.float32), votes, verified)
-    )
-    counts = row_weights(weights, len(logits))
-    counts *= effective_count(counts, len(logits)) / counts.sum()
-    typical = confidence.describe(logits, counts)
-    rows = confidence.features(typical, logits)
-    gaps = jnp.maximum(logit_gaps(logits) / typical.scale, -confidence.LARGEST_GAP)
-    return Problem(
-        typical,
-        rows,
-        assumptions_of(logits, typical, counts),
-        votes,
-        counts,
-        jnp.asarray(verified),
-        labelling.instance_chances(_label_probs(gaps, votes, counts), votes),
-        _closeness(typical),
-        _whitening(typical, rows, counts),
-        _steps(rows, votes, counts, num_annotators),
-    )
-
-
-# Noisy rows share the errors of the noise model, so they tell less than their number suggests.
-_VERIFIED_WEIGHT = 5.0
-# With this many verified rows, the penalty for violating the assumptions has half its weight.
-_VERIFIED_TO_HALVE = 10.0
-
-
-class Given(NamedTuple):
-    """What a descent holds fixed. These are data, so that one compiled program serves them all.
+class Model(NamedTuple):
+    """A problem, with what is given of its noise and the units in which a descent moves.
 
     Attributes:
         transition: The noise, or zeros if it is unknown.
-        noise_rate: The share of wrong labels, or -1 if it is unknown.
-        assume: 1 to hold the fit to the assumptions, or 0.
-        instance_noise: 1 to let wrong labels follow the scores, or 0.
+        scales: Those of the priors.
+        steps, whitening: Roughly the posterior's width along each unknown, and across those that
+            all classes share, so that a descent sees a round bowl.
     """
 
-    transition: Any
-    noise_rate: Any
-    assume: Any
-    instance_noise: Any
+    problem: Problem
+    transition: Float[Array, "k k"]
+    scales: Unknowns
+    steps: Unknowns
+    whitening: Array
 
 
-class Reading(NamedTuple):
-    """One explanation of the data."""
+class Explanation(NamedTuple):
+    """What one value of the unknowns says of the rows.
+
+    Attributes:
+        probs: The chance of each true class, given the scores.
+        joint, log_factor: The chance of each true class and the votes, as in `row_chances`.
+        rates: The chance of a wrong label in each row, under each true class.
+        class_rates: Its mean for each true class.
+        targets: At [i, j], the share of class i's wrong labels that are j, instance noise aside.
+        instance_noise: The share of wrong labels that follow the scores of their own row.
+    """
 
     unknowns: Unknowns
-    probs: Float[Array, "n k"]
-    noise: Noise
-    noise_rate: Float[Array, ""]
-    accuracy: Float[Array, ""]
+    probs: Float[Array, "n m"]
+    joint: Float[Array, "n m"]
+    log_factor: Float[Array, " n"]
+    rates: Float[Array, "n m"]
+    class_rates: Float[Array, " k"]
+    targets: Float[Array, "k k"]
+    instance_noise: Float[Array, ""]
 
 
-def _unknowns(position: Array, problem: Problem) -> Unknowns:
-    steps, unravel = ravel_pytree(problem.steps)
+def slopes_of(found: Unknowns) -> Float[Array, " knots"]:
+    """The curve's slopes, which are all positive."""
+    log_slopes = found.level + jnp.cumsum(jnp.pad(found.bends, (1, 0)))
+    return _TYPICAL_SLOPE * jnp.exp(jnp.minimum(log_slopes, 8))
+
+
+def confidence_map(found: Unknowns, problem: Problem) -> ConfidenceMap:
+    """With two classes it has no linear terms, so that it rises with the score."""
+    terms = found.terms * (len(found.biases) > 2)
+    constant, reverse, own_margin, top_margin = terms[2:]
+    log_margins = jnp.log(problem.typical.class_margins)
+    offsets = (found.biases + top_margin * log_margins + constant)[:, None]
+    offsets += (own_margin * log_margins - found.biases)[None]
+    offsets += reverse * jnp.log1p(problem.typical.pair_gaps.T) + found.pairs * _has_pairs(problem)
+    slopes = slopes_of(found)
+    return ConfidenceMap(
+        slopes, jnp.exp(found.steepness * _has_steepness(problem)), terms[:2], offsets
+    )
+
+
+def _has_steepness(problem: Problem) -> Array:
+    """With few rows for each class it would fit chance, and best if the labels are clean."""
+    return problem.weights.sum() >= _ROWS_FOR_STEEPNESS * len(problem.closeness)
+
+
+def _has_pairs(problem: Problem) -> bool:
+    return 2 < len(problem.closeness) <= SHORTLIST
+
+
+def _steps(problem: Problem, num_annotators: int, scales: Unknowns) -> Unknowns:
+    """Each is the inverse root of its prior's curvature plus a share of the votes on it."""
+    votes, confusions = problem.votes, problem.confusions
+    by_annotator = jnp.zeros(num_annotators, jnp.float32)
+    if votes.annotators is not None:
+        by_annotator = by_annotator.at[votes.annotators].add(problem.cast)
+    by_class, total = confusions.sum(axis=1), confusions.sum()
+    information = Unknowns(
+        level=0,
+        bends=0,
+        terms=0,
+        steepness=0.2 * by_class,
+        biases=0.15 * by_class + scales.biases**-2,
+        pairs=0.3 * confusions * (1 - jnp.eye(len(by_class))) if _has_pairs(problem) else 0.0,
+        class_rates=0.1 * by_class,
+        difficulty=total / 40,
+        targets=0.2 * jnp.take_along_axis(confusions, problem.partners, 1) + scales.targets**-2,
+        learnt=total / 16,
+        instance_noise=total / 100,
+        annotators=0.2 * by_annotator,
+    )
+    steps = jax.tree.map(lambda x, s: lax.rsqrt(jnp.float32(x + s**-2)), information, scales)
+    ones = jnp.ones(len(KNOTS) + _NUM_TERMS, jnp.float32)
+    return _with_shared(steps, ones)
+
+
+def _shared(found: Unknowns) -> Array:
+    return jnp.concatenate([found.level[None], found.bends, found.terms])
+
+
+def _with_shared(found: Unknowns, shared: Array) -> Unknowns:
+    return found._replace(level=shared[0], bends=shared[1 : len(KNOTS)], terms=shared[len(KNOTS) :])
+
+
+def _whitening(problem: Problem, steps: Unknowns, scales: Unknowns) -> Array:
+    """The inverse root of the shared unknowns' Fisher information, from some of the rows."""
+    stride = max(1, problem.rows.relative.size // _SCORES_TO_SIZE_STEPS)
+    rows, weights = jax.tree.map(lambda x: x[::stride], (problem.rows, problem.weights))
+    start = jax.tree.map(jnp.zeros_like, steps)
+
+    def root_probs(shared: Array) -> Array:
+        log_odds = confidence_map(_with_shared(start, shared), problem).log_odds(rows)
+        return jnp.sqrt(class_probs(log_odds, rows) + 1e-12)
+
+    slopes = jax.jacfwd(root_probs)(_shared(start))
+    slopes = (slopes * jnp.sqrt(stride * weights)[:, None, None]).reshape(-1, slopes.shape[-1])
+    of_priors = _shared(jax.tree.map(lambda step, scale: step / scale**2 + 0.5, steps, scales))
+    information = jnp.matmul(slopes.T, slopes, precision="highest") + jnp.diag(of_priors)
+    values, vectors = jnp.linalg.eigh(information)
+    return vectors * lax.rsqrt(jnp.maximum(values, 0.5))[None]
+
+
+def model_of(problem: Problem, transition: Array, num_annotators: int, scales: Unknowns) -> Model:
+    """Sizes the steps of a descent."""
+    steps = _steps(problem, num_annotators, scales)
+    return Model(problem, transition, scales, steps, _whitening(problem, steps, scales))
+
+
+def explain(position: Array, noise_rate: Array, model: Model) -> Explanation:
+    """What a position of the descent says of the rows, if this share of their labels is wrong."""
+    steps, unravel = ravel_pytree(model.steps)
     found = unravel(position * steps)
-    moved = jnp.sum(problem.whitening * found.coefficients[None], axis=1)
-    return found._replace(coefficients=jnp.array(START, jnp.float32) + moved)
+    found = _with_shared(found, jnp.sum(model.whitening * _shared(found)[None], axis=1))
+    problem, rows, votes = model.problem, model.problem.rows, model.problem.votes
+    probs = class_probs(confidence_map(found, problem).log_odds(rows), rows)
 
+    is_known, classes = jnp.any(model.transition), jnp.arange(len(problem.closeness))
+    known_rates, known_targets = labelling.split_transition(model.transition)
+    by_class = jnp.where(is_known, known_rates, jnp.exp(found.class_rates))
+    by_row = jnp.exp((_TYPICAL_DIFFICULTY + found.difficulty) * problem.difficulty)
+    unscaled = by_row[:, None] * rows.of_classes(by_class)
+    mean = weighted_mean(jnp.sum(probs * unscaled, axis=1), problem.weights)
+    known_mean = weighted_mean(jnp.sum(probs * rows.of_classes(by_class), axis=1), problem.weights)
+    factor = jnp.where(is_known, known_mean, noise_rate) / (mean + 1e-12)
+    rates = jnp.minimum(factor * unscaled, _HIGHEST_RATE)
 
-def read(position: Array, problem: Problem, given: Given) -> Reading:
-    """What a position of the descent says of the data."""
-    found, num_classes = _unknowns(position, problem), len(problem.closeness)
-    probs = confidence.class_probs(found.coefficients, problem.typical, problem.rows)
-    accuracy = weighted_mean(of_class(probs, problem.rows.top), problem.weights)
-    shares = jnp.matmul(problem.weights / problem.weights.sum(), probs, precision="highest")
+    targets = (found.learnt * problem.closeness).at[classes[:, None], problem.partners]
+    targets = jnp.where(classes[:, None] == classes[None], -jnp.inf, targets.add(found.targets))
+    targets = jnp.where(is_known, known_targets, jax.nn.softmax(targets))
+    share = jax.nn.sigmoid(_TYPICAL_INSTANCE_NOISE + found.instance_noise)
+    of_votes = (1 - share) * rows.of_pairs(targets.T, jnp.maximum(votes.labels, 0))
+    of_votes += share * problem.by_instance
 
-    rate = jnp.where(given.noise_rate < 0, jax.nn.sigmoid(found.noise_rate), given.noise_rate)
-    rates = labelling.rates_with_mean(jnp.clip(rate, 1e-6, 0.999), found.class_rates, shares)
-    targets = found.targets + found.learnt * problem.closeness
-    targets = jax.nn.softmax(jnp.where(jnp.eye(num_classes, dtype=bool), -jnp.inf, targets))
-    known, is_known = labelling.noise_of(given.transition), jnp.any(given.transition)
-    noise = Noise(
-        rates=jnp.where(is_known, known.rates, rates),
-        targets=jnp.where(is_known, known.targets, targets),
-        instance_noise=given.instance_noise * jax.nn.sigmoid(found.instance_noise),
-        annotator_odds=jnp.exp(found.annotators) if len(found.annotators) else None,
+    odds = jnp.exp(found.annotators) if len(found.annotators) else None
+    chances, log_factor = labelling.row_chances(
+        votes, rows.marks(votes.labels), rates, of_votes, odds
     )
-    return Reading(found, probs, noise, jnp.sum(shares * noise.rates), accuracy)
+    class_rates = jnp.minimum(by_class * factor * mean / (known_mean + 1e-12), _HIGHEST_RATE)
+    joint = probs * chances + 1e-20
+    return Explanation(found, probs, joint, log_factor, rates, class_rates, targets, share)
 
 
-def _student(values: Array, scale: float, freedom: float) -> Array:
-    """A heavy-tailed prior's cost: most values are near 0, and a few may be large."""
-    return (freedom + 1) / 2 * jnp.log1p(jnp.square(values / scale) / freedom).sum()
+class Costs(NamedTuple):
+    """Negative logarithms, in nats.
 
-
-def _normal(values: Array, scale: float) -> Array:
-    return jnp.square(values / scale).sum() / 2
-
-
-def _prior_cost(found: Unknowns) -> Array:
-    return (
-        _normal(found.coefficients, 3.0)
-        + _normal(found.noise_rate, 4.0)
-        + _student(found.class_rates, 0.5, 4)
-        + _student(found.targets, 0.4, 1)
-        + _normal(found.learnt, 3.0)
-        + _normal(found.instance_noise, 4.0)
-        + _student(found.annotators, 0.7, 4)
-    )
-
-
-def _costs(position: Array, problem: Problem, given: Given) -> tuple[Array, tuple[Array, Array]]:
-    reading, weights = read(position, problem, given), problem.weights
-    chances, log_factor = labelling.row_chances(reading.noise, problem.votes, problem.by_instance)
-    joint = reading.probs * chances + 1e-20
-    of_votes = jnp.log(joint.sum(axis=1))
-
-    # Given the scores and the votes, so it does not matter if those chose the rows to verify.
-    is_verified = problem.verified >= 0
-    of_truth = jnp.log(of_class(joint, jnp.maximum(problem.verified, 0))) - of_votes
-    num_verified = jnp.sum(weights * is_verified)
-    boost = jnp.minimum(_VERIFIED_WEIGHT, weights.sum() / (num_verified + 1e-9))
-    by_row = -weights * (of_votes + log_factor + boost * jnp.where(is_verified, of_truth, 0))
-
-    strength = given.assume * weights.sum() / (1 + num_verified / _VERIFIED_TO_HALVE)
-    shared = strength * violation(problem.limits, reading.probs, reading.accuracy, weights)
-    shared += _prior_cost(reading.unknowns)
-    return shared + by_row.sum(), (shared, by_row)
-
-
-@jax.jit
-def costs_and_slope(
-    position: Array, problem: Problem, given: Given
-) -> tuple[tuple[Array, Array], Array]:
-    """The negative log-posterior in nats, as a shared term and one for each row, and its gradient.
-
-    The terms come apart so that the caller can add them in float64.
+    Attributes:
+        of_votes: Of the likelihood of the noisy labels.
+        of_verified: Of the verified classes given the scores and the votes, so that it does not
+            matter if those chose the rows to verify.
     """
-    slope, terms = jax.grad(_costs, has_aux=True)(position, problem, given)
-    return terms, slope
+
+    of_priors: Array
+    of_votes: Array
+    of_verified: Array
 
 
-def _mean_transition(reading: Reading, problem: Problem) -> Array:
+def _prior_cost(name: str, values: Array, scale: Array) -> Array:
+    squares = jnp.square(values / scale)
+    if freedom := _DEGREES_OF_FREEDOM.get(name):
+        return (freedom + 1) / 2 * jnp.log1p(squares / freedom).sum()
+    return squares.sum() / 2
+
+
+def costs(explained: Explanation, model: Model) -> Costs:
+    """The three parts of the negative log-posterior."""
+    problem, joint = model.problem, explained.joint
+    of_votes = jnp.log(joint.sum(axis=1))
+    of_truth = jnp.log(jnp.sum(joint, axis=1, where=problem.rows.marks(problem.verified)) + 1e-20)
+    return Costs(
+        sum(map(_prior_cost, Unknowns._fields, explained.unknowns, model.scales), jnp.float32(0)),
+        -jnp.sum(problem.weights * (of_votes + explained.log_factor)),
+        -jnp.sum(problem.weights * (of_truth - of_votes), where=problem.verified >= 0),
+    )
+
+
+def true_classes(explained: Explanation, problem: Problem) -> Float[Array, "n m"]:
+    """The chance of each true class, given all that is known of the row."""
+    is_verified = (problem.verified >= 0)[:, None]
+    joint = jnp.where(is_verified, problem.rows.marks(problem.verified), explained.joint)
+    return joint / joint.sum(axis=1, keepdims=True)
+
+
+def mean_transition(explained: Explanation, problem: Problem) -> Float[Array, "k k"]:
     """The transition matrix, with instance-dependent labels counted where the data put them."""
-    noise, labels, num_classes = reading.noise, problem.votes.labels, len(problem.closeness)
-    chances, _ = labelling.row_chances(noise, problem.votes, problem.by_instance)
-    truth = labelling.true_class_probs(reading.probs, chances) * problem.weights[:, None]
-    wrong = (labels[:, :, None] >= 0) & ~is_class(labels, num_classes)
-    by_instance, by_class = (
-        noise.instance_noise * problem.by_instance,
-        (1 - noise.instance_noise) * noise.targets.T[labels],
-    )
-    counts = (truth[:, None] * wrong * by_instance / (by_instance + by_class + 1e-20)).reshape(
-        -1, num_classes
-    )
-    counts = jax.ops.segment_sum(counts, labels.reshape(-1), num_classes).T + noise.targets
+    rows, labels, share = problem.rows, problem.votes.labels, explained.instance_noise
+    by_instance = share * problem.by_instance
+    by_class = (1 - share) * rows.of_pairs(explained.targets.T, jnp.maximum(labels, 0))
+    wrong = problem.cast[:, :, None] * true_classes(explained, problem)[:, None]
+    wrong *= ~rows.marks(labels) * by_instance / (by_instance + by_class + 1e-20)
+    classes = rows.of_classes(jnp.arange(len(explained.targets)))
+    counts = explained.targets.at[classes[:, None], labels[:, :, None]].add(wrong)
     counts /= jnp.maximum(counts.sum(axis=1, keepdims=True), 1e-20)
-    targets = (1 - noise.instance_noise) * noise.targets + noise.instance_noise * counts
-    return jnp.diag(1 - noise.rates) + noise.rates[:, None] * targets
-
-
-@jax.jit
-def summarise(position: Array, problem: Problem, given: Given) -> dict[str, Array]:
-    """What a position says of the data, without the arrays that have a row for each of its rows."""
-    reading = read(position, problem, given)
-    cast = problem.weights[:, None] * (problem.votes.labels >= 0)
-    agreeing = problem.votes.labels == problem.rows.top[:, None]
-    return {
-        "coefficients": reading.unknowns.coefficients,
-        "transition": _mean_transition(reading, problem),
-        "annotator_odds": jnp.exp(reading.unknowns.annotators),
-        "noise_rate": reading.noise_rate,
-        "accuracy": reading.accuracy,
-        "agreement": jnp.sum(cast * agreeing) / jnp.maximum(cast.sum(), 1e-20),
-        "violation": violation(problem.limits, reading.probs, reading.accuracy, problem.weights),
-        # The share of the noise that is instance-dependent, under the key that files hold.
-        "lured_share": jnp.asarray(reading.noise.instance_noise),
-    }
+    targets = (1 - share) * explained.targets + share * counts
+    return jnp.diag(1 - explained.class_rates) + explained.class_rates[:, None] * targets

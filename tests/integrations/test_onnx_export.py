@@ -60,6 +60,27 @@ def served(tmp_path):
     return run
 
 
+@pytest.mark.parametrize("keeps_top_class", [0, 1])
+@pytest.mark.parametrize("num_classes", [2, 6])
+def test_the_rising_curve_of_auto_is_reproduced(num_classes, keeps_top_class, served):
+    rng, pairs = np.random.default_rng(0), (num_classes, num_classes)
+    params = {
+        "slopes": rng.uniform(0.3, 3, 6),
+        "steepness": rng.uniform(0.5, 2, num_classes),
+        "row_terms": rng.normal(0, 0.3, 2),
+        "offsets": rng.normal(size=pairs),
+        "scale": 2.5,
+        "pair_gaps": rng.uniform(0.5, 6, pairs),
+        "keeps_top_class": keeps_top_class,
+    }
+    params = {name: np.asarray(value, "f4") for name, value in params.items()}
+    calibrator = stored("auto", num_classes=num_classes, class_names=None, params=params)
+    logits = hard_logits(num_classes)
+    found, expected = served(calibrator, logits), calibrator.predict_proba(logits)
+    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
+    assert np.array_equal(found.argmax(axis=1), logits.argmax(axis=1)) == keeps_top_class
+
+
 @pytest.mark.parametrize("method", EXPORTED)
 def test_a_fitted_map_is_reproduced(method, served):
     calibrator = stored(method)

@@ -1,5 +1,7 @@
 """The parts of the model behind `auto`, against float64 loops."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -40,6 +42,13 @@ def test_a_file_of_version_1_keeps_its_map():
     np.testing.assert_allclose(found[kept], expected[kept], atol=1e-5)
     own = np.maximum(expected[np.arange(200), logits.argmax(1)], 1 / 3)
     np.testing.assert_allclose(found.max(axis=1), own, atol=1e-5)
+
+
+def test_a_file_of_version_2_gives_its_recorded_output():
+    folder = PROJECT / "tests/stored/calibrators_v2"
+    recorded = json.loads((folder / "outputs.json").read_text())
+    found = tj.load(folder / "auto.json").predict_proba(recorded["logits"])
+    np.testing.assert_allclose(found, recorded["auto"], atol=1e-5)
 
 
 @given(seed=st.integers(0, 2**16))

@@ -151,7 +151,7 @@ def test_the_terminal_gives_the_verdict_then_a_short_table_then_each_warning_onc
 ):
     best = comparison.recommended
     worse = [
-        report.Result(f"other{rank}", best.metrics | {"ece": 0.5 + rank / 100}, notes=("Beware.",))
+        report.Result(f"other{rank}", best.metrics | {"brier": 1 + rank / 100}, notes=("Beware.",))
         for rank in range(6)
     ]
     correction = comparison.correction.with_diagnostics(warnings=["Beware."])

@@ -6,7 +6,12 @@ from transts_jax.experiments.builders import create_method
 from transts_jax.experiments.compare import check_comparison
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.sweep import check_sweep
-from transts_jax.experiments.workdir import changes, estimator_config, needs_separate_estimator
+from transts_jax.experiments.workdir import (
+    changes,
+    estimator_config,
+    needs_separate_estimator,
+    requested_arrays,
+)
 from transts_jax.noise import NOISE_KINDS
 
 
@@ -55,3 +60,10 @@ def test_every_network_shares_the_resnet50_estimator():
 def test_an_unknown_variant_is_refused():
     with pytest.raises(ValueError, match=":quick"):
         load("cifar100_idn.py:fast")
+
+
+def test_a_method_that_is_fitted_through_hoc_has_the_embeddings_recorded():
+    config = load("digits.py")
+    assert "val_embeddings" not in requested_arrays(config)
+    config.calibrate.methods = ("vector+hoc",)
+    assert "val_embeddings" in requested_arrays(config)

@@ -77,7 +77,7 @@ def test_only_a_cpu_replaces_the_native_convolution(case, backend, monkeypatch):
 NETWORKS = {
     "resnet18": ({"blocks_per_stage": (1, 1)}, 4),
     "resnet50": ({"blocks_per_stage": (1, 1)}, 4),
-    "npc_cifar": ({"width": 16}, 32),
+    "npc_cifar": ({"width": 32}, 32),
 }
 
 

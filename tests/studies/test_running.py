@@ -133,14 +133,14 @@ def test_a_job_killed_on_the_cluster_is_resumed_by_the_same_command(tmp_path):
     study.write_text(
         "import os, pathlib, signal\n"
         "from tests.studies.tiny import get_config\n"
-        "from transts_jax.training.monitoring import Curves\n"
-        f"mark, write = pathlib.Path({str(tmp_path / 'killed')!r}), Curves.write\n"
+        "from transts_jax.training.monitoring import TrainingLog\n"
+        f"mark, write = pathlib.Path({str(tmp_path / 'killed')!r}), TrainingLog.write\n"
         "def dying(curves, records):\n"
         "    write(curves, records)\n"
         "    if len(records) > 1 and not mark.exists():\n"
         "        mark.touch()\n"
         "        os.kill(os.getpid(), signal.SIGKILL)\n"
-        "Curves.write = dying\n"
+        "TrainingLog.write = dying\n"
     )
     command = f"--config={study}", f"--workdir={tmp_path}", "--cluster=local", "--only=loss=cross*"
     killed = script("study.py", *command, check=False)

@@ -73,7 +73,8 @@ def test_weight_zero_drops_a_row(name):
         weights=np.r_[np.zeros(50), np.full(2000, 4)],
         **extras(name, padded(EMBEDDINGS)),
     )
-    np.testing.assert_allclose(found, estimate(name), atol=1e-3 if name == "auto" else 1e-5)
+    # The descents of `auto` end well within the sampling error, at a step that rounding decides.
+    np.testing.assert_allclose(found, estimate(name), atol=5e-3 if name == "auto" else 1e-5)
 
 
 @every_estimator

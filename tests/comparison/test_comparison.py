@@ -161,5 +161,5 @@ def test_the_terminal_gives_the_verdict_then_a_short_table_then_each_warning_onc
     report.print_comparison(longer, rest_in="results.csv")
     text = capsys.readouterr().out
     assert text.startswith("Use ")
-    assert text.index("Method") < text.index("other1") < text.index("4 more") < text.index("Beware")
-    assert (text.count("Beware"), text.count("other2")) == (1, 0)
+    assert text.index("Method") < text.index("other2") < text.index("3 more") < text.index("Beware")
+    assert (text.count("Beware"), text.count("other3")) == (1, 0)

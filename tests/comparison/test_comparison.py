@@ -155,9 +155,8 @@ def test_the_terminal_gives_the_verdict_then_a_short_table_then_each_warning_onc
         for rank in range(6)
     ]
     correction = comparison.correction.with_diagnostics(warnings=["Beware."])
-    longer = dataclasses.replace(
-        comparison, results=[*comparison.results, *worse], correction=correction
-    )
+    always_shown = [x for x in comparison.results if x.method != "temperature+noise"]
+    longer = dataclasses.replace(comparison, results=always_shown + worse, correction=correction)
     report.print_comparison(longer, rest_in="results.csv")
     text = capsys.readouterr().out
     assert text.startswith("Use ")

@@ -104,8 +104,8 @@ def _advice(comparison: Comparison) -> str:
         f"Use {method}{how}. It brings the calibration error (ECE) to {_percent(chosen, 'ece')}"
     )
     if "brier" in chosen.metrics:
-        before, after = (100 * x.metrics["brier"] for x in (scored[UNCALIBRATED], chosen))
-        advice += f", and the Brier score from {before:.1f} to {after:.1f}"
+        before, after = (x.metrics["brier"] for x in (scored[UNCALIBRATED], chosen))
+        advice += f", and the Brier score from {before:.1%} to {after:.1%}"
     plain = scored.get("temperature")
     if plain and plain.metrics["ece_low"] > chosen.metrics["ece_high"]:
         advice += f". Plain temperature scaling would leave an ECE of {plain.metrics['ece']:.1%}"

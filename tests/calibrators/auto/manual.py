@@ -100,6 +100,7 @@ def mean_rate(logits, labels, fits):
         limit = -3.95 + 3.8 * min(ties, 0.8) - 0.4 * np.log(count / 10)
         misfit, scatter = 0.0007 * max(num_rows, 500), 0.6 * np.exp(1.3 * (min(ties, 0.8) - 0.5))
         trust, power, flat, clean, slope, pull = 0.85, 8.3, 1.7, -1, -7.5, 0
+    scatter = max(scatter, (6.9 if count == 2 else 3.8) * np.sqrt(ties / (0.3 * num_rows)))
     surplus = np.maximum(np.log((1.005 - accuracy) / (accuracy + 0.005)) - limit, 0)
     scores = -trust * np.log1p((excess - excess.min()) / misfit) - flat * np.minimum(bend, 0) ** 2
     scores -= power * np.log1p((surplus / scatter) ** 2 / 3) + pull * np.abs(rates - ceiling)

@@ -102,11 +102,11 @@ def test_names_the_confused_pairs_and_the_wrong_labels():
     ("highest", "words"),
     [
         (0.823, "hardly depends on"),
-        (0.86, "as low as 82% if fewer are wrong, or as high as 86%"),
+        (0.86, "That could be as high as 86% if"),
     ],
 )
 def test_the_summary_speaks_of_a_move_only_if_it_shows(highest, words):
-    ends = {"accuracy_at_low_noise": 0.818, "accuracy_at_high_noise": highest}
+    ends = {"accuracy": 0.82, "accuracy_at_low_noise": 0.818, "accuracy_at_high_noise": highest}
     assert words in fitted().with_diagnostics(**ends).findings.summary
 
 
@@ -210,7 +210,7 @@ def test_a_large_table_is_sampled_with_its_verified_rows(monkeypatch):
 
 
 def test_labels_of_other_rows_give_a_warning_and_no_confidence():
-    with pytest.warns(tj.CalibrationWarning, match="cannot tell label noise"):
+    with pytest.warns(tj.CalibrationWarning, match="seem unrelated"):
         calibrator = tj.fit(CASE.logits, CASE.labels[::-1])
     assert calibrator.predict_top(CASE.logits)[1].mean() < 0.25
 

@@ -116,3 +116,32 @@ def test_the_fit_is_valid_under_jit_and_vmap():
         np.testing.assert_allclose(rate, alone, atol=0.01)
     constant = jax.jit(lambda: method.fit(case.logits, case.labels).diagnostics["noise_rate"])()
     np.testing.assert_allclose(constant, batched.diagnostics["noise_rate"][0], atol=0.01)
+
+
+def test_a_small_table_never_rules_out_a_few_wrong_labels():
+    log_odds = np.linspace(-20, 20, 60)
+    labels = (log_odds > 1).astype(int)
+    assert tj.fit(log_odds, labels).findings.range.noise_rate_high >= 3 / 60 - 1e-6
+
+
+@pytest.mark.parametrize("num_verified", [0, 1])
+def test_swapped_labels_get_a_warning_and_no_estimate(num_verified):
+    log_odds, labels = outcomes(0, 3)
+    verified = np.where(np.arange(NUM_ROWS) < num_verified, labels, -1)
+    with pytest.warns(tj.CalibrationWarning, match="order of the columns"):
+        summary = tj.fit(log_odds, 1 - labels, verified_labels=verified).findings.summary
+    assert summary.startswith("These rows cannot show how many labels are wrong")
+    assert "as high as" not in summary
+
+
+def test_a_given_rate_that_the_rows_contradict_gets_a_warning():
+    with pytest.warns(tj.CalibrationWarning, match="40% of the labels are wrong, but only 10%"):
+        tj.fit(*outcomes(0, 5), noise_rate=0.4)
+
+
+def test_a_crowd_s_rate_is_a_typical_annotator_s_and_one_without_votes_has_none():
+    log_odds, truth = outcomes(0, 3)
+    votes = truth[:, None] ^ (np.random.default_rng(1).random((NUM_ROWS, 3)) < 0.2)
+    calibrator = tj.fit(log_odds, np.column_stack([votes, np.full(NUM_ROWS, -1)]))
+    assert "20% of a typical annotator's labels" in calibrator.findings.summary
+    assert calibrator.diagnostics["annotator_noise_rates"][3] is None

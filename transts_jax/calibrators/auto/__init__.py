@@ -68,7 +68,8 @@ def _with_findings(params: Params, found: dict[str, Any], rows: HeldOut) -> dict
     }
     if rows.labels.crowd.num_annotators:
         odds = params["annotator_odds"] * found["noise_rate"] / (1 - found["noise_rate"] + 1e-9)
-        found["annotator_noise_rates"] = odds / (1 + odds)
+        has_voted = (rows.labels.crowd.by_annotator() >= 0).any(axis=0)
+        found["annotator_noise_rates"] = np.where(has_voted, odds / (1 + odds), np.nan)
     typed = findings.Findings.of(found)
     return found | {"summary": typed and typed.summary}
 

@@ -50,7 +50,7 @@ def class_probs(log_odds: Float[Array, "n m"], rows: Rows) -> Float[Array, "n m"
     odds = jnp.where(rows.marks(rows.top), 1, jnp.exp(-jnp.maximum(log_odds, -30)))
     if rows.counts is not None:
         odds *= rows.counts
-    return odds * (1 / odds.sum(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def hold_top_class(probs: Float[Array, "n k"], top: Int[Array, " n"]) -> Float[Array, "n k"]:

@@ -69,6 +69,8 @@ class Findings:
         confused_pairs: The commonest mistakes in the labels.
         likely_wrong_labels: The rows whose labels are the least probable.
         share_changed: The share of the rows whose predicted class the calibrator changes.
+        of_crowd: Whether the rate is that of a typical annotator of a crowd.
+        is_blind: Whether the rows say nothing of the noise, so the labels were taken as clean.
     """
 
     noise_rate: float
@@ -78,6 +80,8 @@ class Findings:
     confused_pairs: Sequence[ConfusedPair]
     likely_wrong_labels: Sequence[WrongLabel]
     share_changed: float = 0.0
+    of_crowd: bool = False
+    is_blind: bool = False
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> "Findings | None":
@@ -94,6 +98,8 @@ class Findings:
                 [ConfusedPair(**pair) for pair in stored["confused_pairs"]],
                 [WrongLabel(**row) for row in stored["likely_wrong_labels"]],
                 stored.get("share_changed", 0.0),
+                "annotator_noise_rates" in stored,
+                any(map(stored.get, ("scores_are_decisions", "labels_seem_unrelated"))),
             )
         except KeyError:
             return None
@@ -108,34 +114,41 @@ class Findings:
     def about_noise(self) -> str:
         """The share of wrong labels, and what cannot be known of it."""
         rate, ends = self.noise_rate, self.range
+        labels = "a typical annotator's labels" if self.of_crowd else "the labels"
         if ends is None:
-            return f"By what was given, {rate:.0%} of the labels are wrong."
+            return f"By what was given, {rate:.0%} of {labels} are wrong."
+        if self.is_blind:
+            return "These rows cannot show how many labels are wrong, so they were taken as clean."
         low, high = ends.noise_rate_low, ends.noise_rate_high
         if high < _NOTABLE_RATE:
             words = "The labels may be clean: under 1% of them seem wrong."
         elif low < _NOTABLE_RATE:
             words = f"The labels may be clean, or up to {high:.0%} of them may be wrong."
         else:
-            words = f"About {rate:.0%} of the labels seem wrong (range {low:.0%} to {high:.0%})."
+            words = f"About {rate:.0%} of {labels} seem wrong (range {low:.0%} to {high:.0%})."
         return f"{words} {_LEARNT_MISTAKES}"
 
     @property
     def about_accuracy(self) -> str:
         """How often the model is right, and how that depends on the noise."""
-        words = (
-            f"The model's prediction matches {self.agreement:.0%} of the labels. Allowing for "
-            f"wrong ones, it is right in about {self.accuracy:.0%} of the rows."
-        )
+        words = f"The model's prediction matches {self.agreement:.0%} of the labels."
+        if self.is_blind or (self.range is None and self.noise_rate < _NOTABLE_RATE / 2):
+            return f"{words} With clean labels, that is its accuracy."
+        accuracy = f"{self.accuracy:.0%}"
+        words += f" Allowing for wrong ones, it is right in about {accuracy} of the rows."
         if (ends := self.range) is None:
             return words
-        first, last = f"{ends.accuracy_at_low_noise:.0%}", f"{ends.accuracy_at_high_noise:.0%}"
-        if first == last:
-            return f"{words} That hardly depends on the exact share of wrong labels."
         fewer = "the labels are clean" if ends.noise_rate_low < _NOTABLE_RATE else "fewer are wrong"
+        others = []
+        if (lowest := f"{ends.accuracy_at_low_noise:.0%}") != accuracy:
+            others.append(f"as low as {lowest} if {fewer}")
+        if (highest := f"{ends.accuracy_at_high_noise:.0%}") != accuracy:
+            others.append(f"as high as {highest} if about {ends.noise_rate_high:.0%} are wrong")
+        if not others:
+            return f"{words} That hardly depends on the exact share of wrong labels."
         return (
-            f"{words} That could be as low as {first} if {fewer}, or as high as {last} if about "
-            f"{ends.noise_rate_high:.0%} are wrong. The calibrated confidence is uncertain by as "
-            "much."
+            f"{words} That could be {', or '.join(others)}. The calibrated confidence is "
+            "uncertain by as much."
         )
 
     @property
@@ -152,6 +165,11 @@ class Findings:
         """That the predicted class can change, if it can."""
         if not self.share_changed:
             return ""
+        if self.is_blind:
+            return (
+                "The calibrator follows the labels, so the predicted class can change, and does "
+                f"in {self.share_changed:.1%} of these rows."
+            )
         return (
             "The scores clearly favour some classes too much. The calibrator corrects that, so "
             f"the predicted class can change, and does in {self.share_changed:.1%} of these rows."
@@ -159,17 +177,20 @@ class Findings:
 
 
 def doubts(diagnostics: Params, num_classes: int) -> Iterator[str]:
-    """Warns if the data leave the noise rate open."""
+    """Warns if the data leave the noise rate open, or contradict the one that was given."""
     found = Findings.of(diagnostics)
-    if found is None or found.range is None:
+    if found is None:
+        return
+    if found.range is None:
+        yield from _about_given_noise(found, diagnostics["num_rows_fitted"])
         return
     low, high = found.range.noise_rate_low, found.range.noise_rate_high
     excess = found.accuracy - found.range.accuracy_at_low_noise
     if diagnostics.get("labels_seem_unrelated"):
         doubt = (
-            "The labels seem unrelated to the scores, so these rows cannot tell label noise from "
-            "the model's mistakes, and the labels were taken as clean. Check that they belong to "
-            "these rows."
+            "The labels seem unrelated to the scores, or the rows are too few to show a link, so "
+            "the labels were taken as clean. Check that they belong to these rows, and that their "
+            "classes follow the order of the columns."
         )
     elif diagnostics.get("scores_are_decisions"):
         doubt = (
@@ -186,18 +207,37 @@ def doubts(diagnostics: Params, num_classes: int) -> Iterator[str]:
             f"These rows cannot tell label noise from the model's mistakes: from {low:.0%} to "
             f"{high:.0%} of the labels may be wrong."
         )
-    elif found.noise_rate > _NOTABLE_PAIR and _is_weak(found.agreement, num_classes):
+    elif _is_weak(found, num_classes):
         doubt = (
             f"The top class matches only {found.agreement:.0%} of the labels. With so weak a "
             "link, the model's mistakes tend to be counted as label noise."
         )
     else:
         return
-    yield advice(lambda say: f"{doubt} To settle it, pass {say.verified} or {say.noise_rate}.")
+    if diagnostics.get("num_verified"):
+        yield advice(
+            lambda say: f"{doubt} To settle it, verify more rows or pass {say.noise_rate}."
+        )
+    else:
+        yield advice(lambda say: f"{doubt} To settle it, pass {say.verified} or {say.noise_rate}.")
 
 
-def _is_weak(agreement: float, num_classes: int) -> bool:
-    return (num_classes * agreement - 1) / (num_classes - 1) < _WEAK_AGREEMENT
+def _about_given_noise(found: Findings, num_rows: int) -> Iterator[str]:
+    differing = 1 - found.agreement
+    if found.noise_rate > differing + _RISKY_GAP + num_rows**-0.5:
+        yield (
+            f"By what was given, {found.noise_rate:.0%} of the labels are wrong, but only "
+            f"{differing:.0%} differ from the prediction. Either the noise is lower, or the model "
+            "repeats wrong labels. In both cases the result is over-confident."
+        )
+
+
+def _is_weak(found: Findings, num_classes: int) -> bool:
+    """The votes of a crowd check each other, so they need no strong model."""
+    above_chance = (num_classes * found.agreement - 1) / (num_classes - 1)
+    return (
+        not found.of_crowd and found.noise_rate > _NOTABLE_PAIR and above_chance < _WEAK_AGREEMENT
+    )
 
 
 def confused_pairs(transition: Floats, names: Sequence[Any]) -> list[ConfusedPair]:

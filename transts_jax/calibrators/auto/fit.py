@@ -22,6 +22,8 @@ _LAST = len(FITTED)
 _MOST_STEPS_FOR_READING, _MOST_STEPS = 60, 300
 # Noisy rows share the errors of the noise model, so they tell less than their number suggests.
 _VERIFIED_WEIGHT = 5.0
+# Fewer verified rows than this cannot stand in for scores that say nothing of the noise.
+_LEAST_VERIFIED = 20
 # In standard deviations: how clear a gain in accuracy must be before the predicted class changes.
 _CLEAR_GAIN = 3.0
 RANGE_KEYS = (
@@ -54,7 +56,7 @@ def _descend(
 ) -> lbfgs.Descent:
     weights = model.problem.weights
     num_verified = jnp.sum(weights, where=model.problem.verified >= 0)
-    # A reading is judged by the verified rows, so it must not bend towards them.
+    # The verified rows judge the readings, so only the last fit gives them extra weight.
     boost = jnp.where(is_last, jnp.minimum(_VERIFIED_WEIGHT, weights.sum() / num_verified), 1)
 
     def total(position: Array) -> tuple[Array, Outcome]:
@@ -72,7 +74,7 @@ def _descend(
 
 def _is_blind(signs: Signs, problem: Problem) -> Array:
     """Whether nothing in the rows speaks of the noise."""
-    has_verified = jnp.any((problem.verified >= 0) & (problem.weights > 0))
+    has_verified = jnp.sum(problem.weights, where=problem.verified >= 0) >= _LEAST_VERIFIED
     has_crowd = jnp.any(jnp.sum(problem.cast > 0, axis=1) > 1)
     return (signs.are_decisions | signs.are_unrelated) & ~has_verified & ~has_crowd
 
@@ -225,6 +227,8 @@ def fit_jointly(
     )
     if transition is not None:
         params["transition"] = transition
+    if noise_rate is not None:
+        found["noise_rate"] = noise_rate
     if not num_annotators:
         del params["annotator_odds"]
     return params, {name: x for name, x in found.items() if is_unknown or name not in RANGE_KEYS}

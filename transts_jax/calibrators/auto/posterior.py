@@ -202,6 +202,10 @@ def explain(position: Array, noise_rate: Array, model: Model) -> Explanation:
     found = _with_shared(found, jnp.sum(model.whitening * _shared(found)[None], axis=1))
     problem, rows, votes = model.problem, model.problem.rows, model.problem.votes
     probs = class_probs(confidence_map(found, problem).log_odds(rows), rows)
+    if len(found.annotators):
+        # Otherwise all the annotators together could stray from the rate of the reading.
+        typical = jnp.sum(problem.cast * found.annotators[votes.annotators]) / problem.cast.sum()
+        found = found._replace(annotators=found.annotators - typical)
 
     is_known, classes = jnp.any(model.transition), jnp.arange(len(problem.closeness))
     known_rates, known_targets = labelling.split_transition(model.transition)

@@ -107,7 +107,7 @@ class _Prior(NamedTuple):
     """
 
     most_mistakes: Array
-    scatter: Array | float
+    scatter: Array
     power: float
     clean: float
     slope: float
@@ -119,12 +119,14 @@ class _Prior(NamedTuple):
 
 def _prior(signs: Signs, num_classes: int, num_rows: Array) -> _Prior:
     """Mistakes cross a decision boundary, so few rows near one means few rows beyond it."""
+    # In a small table, the count of near ties is itself uncertain.
+    tie_error = jnp.sqrt(signs.tie_density / (_NEAR_TIE * num_rows))
     if num_classes == 2:
         # A rare class may never reach the boundary, and its mistakes then leave no ties.
         ties = jnp.minimum(signs.tie_density, 0.55)
         return _Prior(
             most_mistakes=-3.05 + 6.9 * ties - 1.1 * signs.balance,
-            scatter=0.17,
+            scatter=jnp.maximum(0.17, 6.9 * tie_error),
             power=2.4,
             clean=0.5,
             slope=2.9,
@@ -136,7 +138,7 @@ def _prior(signs: Signs, num_classes: int, num_rows: Array) -> _Prior:
     ties = jnp.minimum(signs.tie_density, 0.8)
     return _Prior(
         most_mistakes=-3.95 + 3.8 * ties - 0.4 * math.log(min(num_classes, 100) / 10),
-        scatter=0.6 * jnp.exp(1.3 * (ties - 0.5)),
+        scatter=jnp.maximum(0.6 * jnp.exp(1.3 * (ties - 0.5)), 3.8 * tie_error),
         power=8.3,
         clean=-1,
         slope=-7.5,
@@ -201,4 +203,6 @@ def weigh(fits: Outcome, signs: Signs, problem: Problem) -> Belief:
     mean = jnp.sum(shares * rates)
     reach = jnp.minimum(_LEAST_REACH, mean / 4)
     low, high = jnp.minimum(low, mean - reach), jnp.maximum(high, mean + reach)
+    # Even if no label of N is wrong, 3 in N may be at their source.
+    high = jnp.maximum(high, jnp.minimum(3 / num_rows, 1 - 1 / num_classes))
     return Belief(mean, low, high, rates[excess.argmin()])

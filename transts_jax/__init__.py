@@ -9,9 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from transts_jax.api import (
+        Assessment,
+        Audit,
         Calibrator,
         Corrector,
+        Estimate,
         MetricAccumulator,
+        Plan,
+        PredictionSets,
+        Threshold,
+        audit,
         estimate_transition,
         evaluate,
         evaluate_top,
@@ -19,7 +26,9 @@ if TYPE_CHECKING:
         fit_npc,
         infer_classes,
         load,
+        load_plan,
         methods,
+        plan_checks,
         propose_checks,
     )
     from transts_jax.core.problems import CalibrationWarning
@@ -29,13 +38,20 @@ if TYPE_CHECKING:
     from transts_jax.sweeps import SweepResult, sweep
 
 __all__ = [
+    "Assessment",
+    "Audit",
     "CalibrationWarning",
     "Calibrator",
     "Corrector",
+    "Estimate",
     "MetricAccumulator",
     "NoisyCalibratedClassifier",
+    "Plan",
+    "PredictionSets",
     "Scores",
     "SweepResult",
+    "Threshold",
+    "audit",
     "estimate_transition",
     "evaluate",
     "evaluate_top",
@@ -44,8 +60,10 @@ __all__ = [
     "fit_npc",
     "infer_classes",
     "load",
+    "load_plan",
     "load_scores",
     "methods",
+    "plan_checks",
     "propose_checks",
     "sweep",
 ]

@@ -81,6 +81,13 @@ def check_percentile(name: str, value: Any) -> Any:
     return percentile
 
 
+def check_level(name: str, value: Any) -> float:
+    """Accepts a share that is neither 0 nor 1."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must lie between 0 and 1, such as 0.9, not {value!r}.")
+    return float(value)
+
+
 def check_bounds(name: str, value: Any) -> tuple[float, float]:
     """Accepts the lowest and the highest temperature."""
     bounds = _as_numbers(name, value)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 
+from transts_jax.api.rules import PredictionSets, Rule, Threshold
 from transts_jax.calibrators import METHODS
 from transts_jax.calibrators.auto.findings import Findings
 from transts_jax.core.files import PathLike, write_text
@@ -54,6 +55,7 @@ class Calibrator:
         params: The arrays that define the map, and the transition matrix that the fit used.
         diagnostics: How the fit went, as plain numbers and text. `findings`, `warnings` and
             `estimator` are typed views of it.
+        rules: Those of an audit, as plain data. `threshold` and `sets` are the rules themselves.
     """
 
     method: str
@@ -62,6 +64,19 @@ class Calibrator:
     kind: Kind
     params: dict[str, NDArray[Any]]
     diagnostics: dict[str, Any]
+    rules: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def threshold(self) -> Threshold | None:
+        """The threshold that `with_rules` attached, if any."""
+        stored = self.rules.get(Threshold.name)
+        return Threshold(calibrator=self, **stored) if stored else None
+
+    @property
+    def sets(self) -> PredictionSets | None:
+        """The prediction sets that `with_rules` attached, if any."""
+        stored = self.rules.get(PredictionSets.name)
+        return PredictionSets(calibrator=self, **stored) if stored else None
 
     @property
     def temperature(self) -> float | None:
@@ -160,6 +175,16 @@ class Calibrator:
         """Returns a copy whose diagnostics have these entries too."""
         return dataclasses.replace(self, diagnostics=self.diagnostics | entries)
 
+    def with_rules(self, *rules: Rule) -> Self:
+        """Returns a copy that holds an audit's threshold, its sets or both, and saves them."""
+        for rule in rules:
+            if not isinstance(rule, Rule):
+                raise TypeError(f"A rule comes from an audit's threshold or sets, unlike {rule!r}.")
+            theirs = rule.calibrator.params
+            if not all(np.array_equal(x, self.params.get(name, ())) for name, x in theirs.items()):
+                raise ValueError("A rule holds only for the calibrator of its own audit.")
+        return dataclasses.replace(self, rules=self.rules | {x.name: x.stored() for x in rules})
+
     def save(self, path: PathLike) -> None:
         """Writes the calibrator as JSON, atomically."""
         # One field to a line keeps a large matrix from hiding the rest.
@@ -170,7 +195,8 @@ class Calibrator:
         write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
     def _stored(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in STORED_FIELDS}
+        stored = {name: getattr(self, name) for name in STORED_FIELDS}
+        return stored | ({"rules": self.rules} if self.rules else {})
 
     def _apply(self, checked: Floats) -> Floats:
         return apply_padded(functools.partial(METHODS[self.method].apply, self.params), checked)
@@ -201,7 +227,7 @@ class Calibrator:
         mask: Any,
     ) -> tuple[Any, ...]:
         """Applies a function block by block, so that only its results are held whole."""
-        kind, values = self._pick_scores(positional, logits, probs)
+        kind, values = self.pick_scores(positional, logits, probs)
         values = in_class_order(values, kind, self.class_names)
         table, positions = lay_out(values, kind, class_axis, mask)
         if (found := max(table.shape[1], 2)) != self.num_classes:
@@ -226,7 +252,8 @@ class Calibrator:
                     result[place] = part
         return tuple(positions.restore(result) for result in results)
 
-    def _pick_scores(self, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
+    def pick_scores(self, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
+        """Returns the one of its arguments that a caller of `predict_proba` gave, and its kind."""
         if positional is not None:
             if self.kind == "probs":
                 raise TypeError(

@@ -19,7 +19,7 @@ from transts_jax.inputs.columns import in_class_order, matrix_in_class_order, wi
 from transts_jax.inputs.positions import ClassAxis, Positions, lay_out
 from transts_jax.metrics.summary import summarise_predictions
 from transts_jax.metrics.table import choose_metrics
-from transts_jax.options import check_count
+from transts_jax.options import check_count, check_level
 
 _RESAMPLES_UNDER_NOISE = 400
 
@@ -150,8 +150,7 @@ def _estimate(
 
 
 def _resampling(num_resamples: int | None, level: Any, seed: Any) -> dict[str, Any]:
-    if not isinstance(level, numbers.Real) or not 0 < float(level) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.9, not {level!r}.")
+    level = check_level("level", level)
     if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
         raise ValueError(f"seed must be a whole number from 0 to 2**32 - 1, not {seed!r}.")
     if num_resamples in (None, 0):
@@ -161,7 +160,7 @@ def _resampling(num_resamples: int | None, level: Any, seed: Any) -> dict[str, A
             f"num_resamples must be a whole number from 2 up, such as 1000, not {num_resamples!r}."
         )
     key = jax.random.key(int(seed))
-    return {"num_resamples": int(num_resamples), "level": float(level), "key": key}
+    return {"num_resamples": int(num_resamples), "level": level, "key": key}
 
 
 def _summarise(

@@ -115,7 +115,7 @@ def fit(
     ):
         matrix = None
     fitted = Fitted(*jax.device_get(chosen.fit_held_out(rows, matrix, noise_rate, method_options)))
-    calibrator = _calibrator_of(method, fitted, rows, noise, noise_aware=matrix is not None)
+    calibrator = calibrator_of(method, fitted, rows, noise, noise_aware=matrix is not None)
     doubts.warn(calibrator.warnings)
     return calibrator
 
@@ -169,9 +169,16 @@ def _mixed(matrix: Floats, identity_mix: float | None) -> Floats:
     return share * np.eye(len(matrix), dtype=np.float32) + (1 - share) * matrix
 
 
-def _calibrator_of(
-    method: str, fitted: Fitted, rows: HeldOut, noise: _Noise, *, noise_aware: bool
+def calibrator_of(
+    method: str,
+    fitted: Fitted,
+    rows: HeldOut,
+    noise: _Noise | None = None,
+    *,
+    noise_aware: bool = False,
 ) -> Calibrator:
+    """Wraps a fit, with its warnings among its diagnostics."""
+    noise = noise or _Noise()
     chosen, names, num_classes = METHODS[method], rows.labels.class_names, rows.labels.num_classes
     zero_gap = None if chosen.reads_probs else rows.zero_gap
     params = {"transition": noise.matrix, "zero_gap": zero_gap, **fitted.params}

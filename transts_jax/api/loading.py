@@ -24,6 +24,10 @@ def load(path: PathLike) -> Calibrator:
         _, confidence = loaded.predict_top(**trial)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise ValueError(f"{path} has params that do not suit its method: {error!r}.") from error
+    try:
+        _ = loaded.threshold, loaded.sets
+    except (AttributeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} has a rule that cannot be used: {error}") from error
     if not np.isfinite(confidence).all():
         raise ValueError(f"{path} has params that give no finite probabilities.")
     return loaded
@@ -71,4 +75,9 @@ def _checked(record: dict[str, Any], *, is_corrector: bool = False) -> dict[str,
     if np.any(params.get("temperature", 1) <= 0):
         raise ValueError("temperature must be positive.")
     class_names = check_class_names(fields["class_names"], fields["num_classes"])
-    return {**fields, "params": params, "class_names": class_names}
+    return {
+        **fields,
+        "params": params,
+        "class_names": class_names,
+        "rules": record.get("rules", {}),
+    }

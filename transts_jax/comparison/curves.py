@@ -10,32 +10,11 @@ from transts_jax import api
 from transts_jax.api.noisy_evaluation import inverse, matrices_of
 from transts_jax.api.predictions import check_top_batch
 from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
+from transts_jax.metrics.curves import Coverage, Diagram, Values
 
 ROUND_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _NUM_QUANTILES = 50
 _Z_AT_90 = 1.645
-
-Values = NDArray[np.float64]
-
-
-class Diagram(NamedTuple):
-    """For each equal-width bin of confidence. An empty one has share 0 and NaN for the rest."""
-
-    share: Values
-    confidence: Values
-    accuracy: Values
-    low: Values
-    high: Values
-
-
-class Coverage(NamedTuple):
-    """For the rows at or above each threshold. With none, the share is 0 and the rest NaN."""
-
-    threshold: Values
-    share: Values
-    accuracy: Values
-    low: Values
-    high: Values
 
 
 class Curves(NamedTuple):

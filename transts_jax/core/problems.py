@@ -27,6 +27,8 @@ class Spelling(NamedTuple):
     percentile: str = "percentile"
     verified: str = "verified_labels="
     noise_rate: str = "noise_rate="
+    plan: str = "plan="
+    random_sample: str = "random_sample=True"
 
 
 _FLAGS = Spelling(
@@ -38,6 +40,8 @@ _FLAGS = Spelling(
     percentile="--percentile",
     verified="--verified",
     noise_rate="--noise-rate",
+    plan="--plan",
+    random_sample="--random-sample",
 )
 
 

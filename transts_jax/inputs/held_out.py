@@ -1,5 +1,6 @@
 """The held-out rows that a calibrator or an estimator is fitted on."""
 
+import copy
 import functools
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -22,7 +23,7 @@ from transts_jax.inputs.conversion import (
     pick_kind,
 )
 from transts_jax.inputs.positions import ClassAxis, Positions, lay_out
-from transts_jax.inputs.votes import Labels, check_rows, is_crowd
+from transts_jax.inputs.votes import Labels, check_optional_labels, check_rows, is_crowd
 
 # An accelerator is faster on whole arrays, so there blocks are only for what might not fit.
 MOST_SCORES_WHOLE = {"cpu": 2**22, "accelerator": 2**27}
@@ -35,6 +36,7 @@ class HeldOut:
         kind: Whether the caller gave logits or probabilities.
         labels: What is known of the rows that count. Every array here has those rows alone.
         places: Where each of them lies in the caller's table.
+        num_given: How many rows that table has.
         zero_gap: The logit that stands for a probability of 0, if there is one.
         is_large: Whether a fit should read `blocks`, if it can, rather than `logits`.
     """
@@ -42,7 +44,7 @@ class HeldOut:
     def __init__(
         self, table: Floats, kind: Kind, name: str, labels: Labels, positions: Positions
     ) -> None:
-        self.kind, self.labels = kind, labels
+        self.kind, self.labels, self.num_given = kind, labels, len(table)
         self._table, self._name, self._positions = table, name, positions
         self._kept = None if labels.ignored is None else np.flatnonzero(~labels.ignored)
         self.places = np.arange(len(table)) if self._kept is None else self._kept
@@ -93,6 +95,20 @@ class HeldOut:
         if (found := max(table.shape[1], 2)) != self.labels.num_classes:
             raise ValueError(f"{name} has {found} classes, not {self.labels.num_classes}.")
         return HeldOut(table, "logits", name, self.labels, self._positions)
+
+    def with_verified(self, verified_labels: Any) -> "HeldOut":
+        """The same rows, with the true class of some. Rows that were left out stay out."""
+        verified = check_optional_labels(
+            verified_labels,
+            "verified_labels",
+            self.num_given,
+            self.labels.num_classes,
+            scores_name=self._name,
+            class_names=self.labels.class_names,
+        )
+        rows = copy.copy(self)
+        rows.labels = self.labels._replace(verified=verified[self.places])
+        return rows
 
     def check_embeddings(self, embeddings: Any) -> Floats:
         """Checks a vector for each of the caller's rows, and returns those that count."""

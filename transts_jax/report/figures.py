@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
-from transts_jax.comparison.curves import Coverage, Diagram
+from transts_jax.metrics.curves import Coverage, Diagram
 
 _BLUE, _RED, _GREY = "#2f6db3", "#d1495b", "#555555"
 _MOST_CLASSES_NAMED = 30

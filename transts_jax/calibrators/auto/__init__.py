@@ -9,18 +9,21 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from transts_jax.calibrators.auto import findings
+from transts_jax.calibrators.auto import findings, revision
 from transts_jax.calibrators.auto.confidence import calibrate
 from transts_jax.calibrators.auto.fit import fit_jointly
 from transts_jax.calibrators.auto.labelling import Votes
+from transts_jax.calibrators.auto.revision import Examples, Revised
 from transts_jax.calibrators.method import EVIDENCE, Fitted, Method, Params
+from transts_jax.core.rows import row_weights
 from transts_jax.inputs.blocks import LEAST_ROWS_TO_FIT, pad_block, padded_height
-from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.inputs.held_out import HeldOut
 from transts_jax.inputs.votes import Labels
 
 # Past this size the error of the noise model far outweighs that of the sample.
 _MOST_ROWS, _MOST_SCORES, _LEAST_ROWS_PER_CLASS = 100_000, 2**22, 20
+_MOST_SCORES_TO_REVISE, _LEAST_ROWS_TO_REVISE = 2**19, 2048
 
 
 def _fit(
@@ -38,11 +41,15 @@ def _fit(
     if votes is not None:
         cast, count = Votes(votes, np.indices(np.shape(votes))[1]), np.shape(votes)[1]
     known = {"weights": weights, "noise_rate": noise_rate, "verified_labels": verified_labels}
-    return Fitted(
-        *fit_jointly(
-            logits, cast, transition, num_annotators=count, keep_top_class=keep_top_class, **known
-        )
+    params, found = fit_jointly(
+        logits, cast, transition, num_annotators=count, keep_top_class=keep_top_class, **known
     )
+    if verified_labels is None:
+        return Fitted(params, found)
+    weights = row_weights(weights, len(logits))
+    rows = Examples(jnp.asarray(logits, jnp.float32), cast, verified_labels, weights)
+    revised = revision.revise(params, rows, rows, jnp.asarray(keep_top_class))
+    return Fitted(*revision.merged(params, found, revised))
 
 
 def _rows_to_fit(labels: Labels) -> NDArray[np.intp]:
@@ -56,12 +63,31 @@ def _rows_to_fit(labels: Labels) -> NDArray[np.intp]:
     return np.union1d(shuffled[:limit], shuffled[labels.verified[shuffled] >= 0][: limit // 10])
 
 
-def _with_findings(params: Params, found: dict[str, Any], rows: HeldOut) -> dict[str, Any]:
+def _examples(rows: HeldOut, verified: Ints, chosen: NDArray[np.intp]) -> Examples:
+    """Compiling takes longer than most fits, so padding lets similar sizes share a program."""
+    height = padded_height(len(chosen), rows.labels.num_classes, LEAST_ROWS_TO_FIT)
+    votes = Votes(*rows.labels.crowd.take(chosen)[:2])
+    examples = Examples(rows.logits_of(chosen), votes, verified[chosen], rows.weights[chosen])
+    return jax.tree.map(functools.partial(pad_block, height=height), examples)
+
+
+def revise_held_out(params: Params, rows: HeldOut, verified: Ints, keep_top_class: bool) -> Revised:
+    """Revises a fit by the verified ones among checked rows. A large table is sampled."""
+    width = rows.labels.num_classes * rows.labels.crowd.labels.shape[1]
+    limit = max(_MOST_SCORES_TO_REVISE // width, _LEAST_ROWS_TO_REVISE)
+    shuffled = np.random.default_rng(0).permutation(len(verified))
+    parts = shuffled[verified[shuffled] >= 0], shuffled
+    checked, table = (_examples(rows, verified, np.sort(part[:limit])) for part in parts)
+    return jax.device_get(revision.revise(params, checked, table, np.bool_(keep_top_class)))
+
+
+def with_findings(params: Params, found: Params, rows: HeldOut) -> dict[str, Any]:
     """Adds to a fit's diagnostics what the whole table shows of its labels."""
     names = rows.labels.class_names or range(rows.labels.num_classes)
     pairs = findings.confused_pairs(params["transition"], names)
     suspects = findings.likely_wrong_labels(params, rows, names)
-    found = found | {
+    found = {
+        **found,
         "num_verified": np.sum(rows.labels.verified >= 0),
         "confused_pairs": [pair._asdict() for pair in pairs],
         "likely_wrong_labels": [suspect._asdict() for suspect in suspects],
@@ -82,24 +108,30 @@ class _Auto(Method):
     ) -> Fitted:
         if self.fit is not _fit:
             return super().fit_held_out(rows, transition, noise_rate, options)
+        params, found = self.fit_sample(rows, transition, noise_rate, options)
+        return Fitted(params, with_findings(params, found, rows))
+
+    def fit_sample(
+        self, rows: HeldOut, transition: Floats | None, noise_rate: float | None, options: Params
+    ) -> Fitted:
+        """The fit alone, without the search."""
         labels, chosen = rows.labels, _rows_to_fit(rows.labels)
-        # Compiling takes longer than most fits, so padding lets similar sizes share a program.
-        height = padded_height(len(chosen), labels.num_classes, LEAST_ROWS_TO_FIT)
-        padded = functools.partial(pad_block, height=height)
-        fitted = fit_jointly(
-            padded(rows.logits_of(chosen)),
-            jax.tree.map(padded, Votes(*labels.crowd.take(chosen)[:2])),
+        sample = _examples(rows, labels.verified, chosen)
+        params, found = fit_jointly(
+            sample.logits,
+            sample.votes,
             transition,
-            weights=padded(rows.weights[chosen]),
+            weights=sample.weights,
             noise_rate=noise_rate,
-            verified_labels=padded(labels.verified[chosen]),
+            verified_labels=sample.verified,
             num_annotators=labels.crowd.num_annotators,
             **options,
         )
-        params, found = jax.device_get(fitted)
-        return Fitted(
-            params, _with_findings(params, found | {"num_rows_fitted": len(chosen)}, rows)
-        )
+        if labels.verified.max() >= 0:
+            keep_top_class = options.get("keep_top_class", False)
+            revised = revise_held_out(params, rows, labels.verified, keep_top_class)
+            params, found = revision.merged(params, found, revised)
+        return Fitted(*jax.device_get((params, found | {"num_rows_fitted": len(chosen)})))
 
 
 AUTO = _Auto(_fit, calibrate, evidence=EVIDENCE, finds_noise=True, doubts=findings.doubts)

@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from transts_jax.calibrators.auto.first_map import first_class_probs
 from transts_jax.calibrators.auto.gaps import Rows, is_class, read_rows
+from transts_jax.core.rows import weighted_mean
 from transts_jax.core.softmax import keep_top_class, top_class
 
 # The relative gaps at which the slope may change.
@@ -17,6 +18,8 @@ KNOTS = np.array([0, 0.3, 0.6, 1, 1.5, 2.5], np.float32)
 WIDTHS = np.diff(KNOTS, append=np.float32(np.inf))
 # The log-odds that a class keeps for each unit of its gap, where the top class is held.
 LEAST_SLOPE = 0.01
+# In standard deviations: how clear a gain in accuracy must be before the predicted class changes.
+_CLEAR_GAIN = 3.0
 
 
 class ConfidenceMap(NamedTuple):
@@ -51,6 +54,16 @@ def class_probs(log_odds: Float[Array, "n m"], rows: Rows) -> Float[Array, "n m"
     if rows.counts is not None:
         odds *= rows.counts
     return odds / odds.sum(axis=1, keepdims=True)
+
+
+def class_changes(probs: Array, rows: Rows, truth: Array, weights: Array) -> tuple[Array, Array]:
+    """The share of rows whose likeliest class is not the top one, and if that is clearly better."""
+    probs = probs if rows.counts is None else probs / rows.counts
+    is_new = jax.nn.one_hot(probs.argmax(axis=1), probs.shape[1], dtype=jnp.float32)
+    outcomes, counts = is_new - rows.marks(rows.top), truth * weights[:, None]
+    gain, variance = jnp.sum(counts * outcomes), jnp.sum(counts * jnp.square(outcomes))
+    share = weighted_mean(outcomes.max(axis=1), weights)
+    return share, gain > _CLEAR_GAIN * jnp.sqrt(variance + 1)
 
 
 def hold_top_class(probs: Float[Array, "n k"], top: Int[Array, " n"]) -> Float[Array, "n k"]:

@@ -18,6 +18,8 @@ from transts_jax.inputs.held_out import HeldOut
 from transts_jax.inputs.votes import Crowd
 
 _NUM_PAIRS, _NUM_SUSPECTS = 5, 20
+# About this many verified rows begin to show the mistakes that a model has learnt.
+_ENOUGH_VERIFIED = 100
 # Below these, a finding is not worth a sentence.
 _NOTABLE_RATE, _NOTABLE_PAIR = 0.01, 0.05
 # A confidence that may be off by this much, or so wide a range of rates, is worth a warning.
@@ -71,6 +73,8 @@ class Findings:
         share_changed: The share of the rows whose predicted class the calibrator changes.
         of_crowd: Whether the rate is that of a typical annotator of a crowd.
         is_blind: Whether the rows say nothing of the noise, so the labels were taken as clean.
+        num_verified: The number of verified rows that the fit used.
+        basis: "verified" if the ranges are an audit's, from a random sample. Else "estimated".
     """
 
     noise_rate: float
@@ -82,6 +86,8 @@ class Findings:
     share_changed: float = 0.0
     of_crowd: bool = False
     is_blind: bool = False
+    num_verified: int = 0
+    basis: str = "estimated"
 
     @classmethod
     def of(cls, stored: Mapping[str, Any]) -> "Findings | None":
@@ -100,6 +106,8 @@ class Findings:
                 stored.get("share_changed", 0.0),
                 "annotator_noise_rates" in stored,
                 any(map(stored.get, ("scores_are_decisions", "labels_seem_unrelated"))),
+                stored.get("num_verified", 0),
+                stored.get("basis", "estimated"),
             )
         except KeyError:
             return None
@@ -120,13 +128,17 @@ class Findings:
         if self.is_blind:
             return "These rows cannot show how many labels are wrong, so they were taken as clean."
         low, high = ends.noise_rate_low, ends.noise_rate_high
+        if self.basis == "verified":
+            return (
+                f"By the verified rows, {rate:.0%} of {labels} are wrong ({low:.0%} to {high:.0%})."
+            )
         if high < _NOTABLE_RATE:
             words = "The labels may be clean: under 1% of them seem wrong."
         elif low < _NOTABLE_RATE:
             words = f"The labels may be clean, or up to {high:.0%} of them may be wrong."
         else:
             words = f"About {rate:.0%} of {labels} seem wrong (range {low:.0%} to {high:.0%})."
-        return f"{words} {_LEARNT_MISTAKES}"
+        return words if self.num_verified >= _ENOUGH_VERIFIED else f"{words} {_LEARNT_MISTAKES}"
 
     @property
     def about_accuracy(self) -> str:
@@ -138,12 +150,15 @@ class Findings:
         words += f" Allowing for wrong ones, it is right in about {accuracy} of the rows."
         if (ends := self.range) is None:
             return words
+        if self.basis == "verified":
+            lowest, highest = ends.accuracy_at_low_noise, ends.accuracy_at_high_noise
+            return f"{words} The verified rows put that between {lowest:.0%} and {highest:.0%}."
         fewer = "the labels are clean" if ends.noise_rate_low < _NOTABLE_RATE else "fewer are wrong"
         others = []
-        if (lowest := f"{ends.accuracy_at_low_noise:.0%}") != accuracy:
-            others.append(f"as low as {lowest} if {fewer}")
-        if (highest := f"{ends.accuracy_at_high_noise:.0%}") != accuracy:
-            others.append(f"as high as {highest} if about {ends.noise_rate_high:.0%} are wrong")
+        if (least := f"{ends.accuracy_at_low_noise:.0%}") != accuracy:
+            others.append(f"as low as {least} if {fewer}")
+        if (most := f"{ends.accuracy_at_high_noise:.0%}") != accuracy:
+            others.append(f"as high as {most} if about {ends.noise_rate_high:.0%} are wrong")
         if not others:
             return f"{words} That hardly depends on the exact share of wrong labels."
         return (
@@ -179,7 +194,7 @@ class Findings:
 def doubts(diagnostics: Params, num_classes: int) -> Iterator[str]:
     """Warns if the data leave the noise rate open, or contradict the one that was given."""
     found = Findings.of(diagnostics)
-    if found is None:
+    if found is None or found.basis == "verified":
         return
     if found.range is None:
         yield from _about_given_noise(found, diagnostics["num_rows_fitted"])

@@ -10,6 +10,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float
 
 from transts_jax.calibrators.auto import posterior, readings
+from transts_jax.calibrators.auto.confidence import class_changes
 from transts_jax.calibrators.auto.labelling import Votes
 from transts_jax.calibrators.auto.posterior import Explanation, Model, Unknowns
 from transts_jax.calibrators.auto.problem import Problem, prepare
@@ -20,12 +21,8 @@ from transts_jax.core.runtime import jit_lightly
 
 _LAST = len(FITTED)
 _MOST_STEPS_FOR_READING, _MOST_STEPS = 60, 300
-# Noisy rows share the errors of the noise model, so they tell less than their number suggests.
-_VERIFIED_WEIGHT = 5.0
 # Fewer verified rows than this cannot stand in for scores that say nothing of the noise.
 _LEAST_VERIFIED = 20
-# In standard deviations: how clear a gain in accuracy must be before the predicted class changes.
-_CLEAR_GAIN = 3.0
 RANGE_KEYS = (
     "noise_rate_low",
     "noise_rate_high",
@@ -54,20 +51,15 @@ def _accuracy(explained: Explanation, problem: Problem) -> Array:
 def _descend(
     model: Model, rate: Array, start: Array, memory: lbfgs.Memory, is_last: Array
 ) -> lbfgs.Descent:
-    weights = model.problem.weights
-    num_verified = jnp.sum(weights, where=model.problem.verified >= 0)
-    # The verified rows judge the readings, so only the last fit gives them extra weight.
-    boost = jnp.where(is_last, jnp.minimum(_VERIFIED_WEIGHT, weights.sum() / num_verified), 1)
-
     def total(position: Array) -> tuple[Array, Outcome]:
         explained = posterior.explain(position, rate, model)
         costs = posterior.costs(explained, model)
         cost, accuracy = costs.of_priors + costs.of_votes, _accuracy(explained, model.problem)
         slopes = posterior.slopes_of(explained.unknowns)
         bend = jnp.log(slopes[3:].mean() / slopes[:2].mean())
-        return cost + boost * costs.of_verified, Outcome(cost, costs.of_verified, accuracy, bend)
+        return cost + costs.of_verified, Outcome(cost, costs.of_verified, accuracy, bend)
 
-    tolerance = (0.02 + 2e-5 * weights.sum()) * jnp.where(is_last, 0.2, 1)
+    tolerance = (0.02 + 2e-5 * model.problem.weights.sum()) * jnp.where(is_last, 0.2, 1)
     most_steps = jnp.where(is_last, _MOST_STEPS, _MOST_STEPS_FOR_READING)
     return lbfgs.minimise(total, start, memory, tolerance, most_steps)
 
@@ -113,18 +105,6 @@ def _fit_all(model: Model, signs: Signs, given_rate: Array) -> tuple[_Fits, Beli
     return fits, belief
 
 
-def _changes(explained: Explanation, problem: Problem) -> tuple[Array, Array]:
-    """The share of rows whose likeliest class is not the top one, and if that is clearly better."""
-    rows, weights = problem.rows, problem.weights
-    probs = explained.probs if rows.counts is None else explained.probs / rows.counts
-    is_new = jax.nn.one_hot(probs.argmax(axis=1), probs.shape[1], dtype=jnp.float32)
-    outcomes = is_new - rows.marks(rows.top)
-    truth = posterior.true_classes(explained, problem) * weights[:, None]
-    gain, variance = jnp.sum(truth * outcomes), jnp.sum(truth * jnp.square(outcomes))
-    share = weighted_mean(outcomes.max(axis=1), weights)
-    return share, gain > _CLEAR_GAIN * jnp.sqrt(variance + 1)
-
-
 def _ranges(
     fits: _Fits, belief: Belief, signs: Signs, problem: Problem, accuracy: Array
 ) -> dict[str, Array]:
@@ -161,7 +141,10 @@ def _fit(
     signs = readings.signs_of(problem)
     fits, belief = _fit_all(model, signs, given_rate)
     explained = posterior.explain(fits.positions[_LAST], belief.mean, model)
-    share_changed, is_clear_gain = _changes(explained, problem)
+    truth = posterior.true_classes(explained, problem)
+    share_changed, is_clear_gain = class_changes(
+        explained.probs, problem.rows, truth, problem.weights
+    )
     changes_class, accuracy = is_clear_gain & ~keep_top_class, fits.outcomes.accuracy[_LAST]
     params = {
         **posterior.confidence_map(explained.unknowns, problem)._asdict(),

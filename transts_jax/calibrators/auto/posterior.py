@@ -247,7 +247,8 @@ class Costs(NamedTuple):
     of_verified: Array
 
 
-def _prior_cost(name: str, values: Array, scale: Array) -> Array:
+def prior_cost(name: str, values: Array, scale: Array) -> Array:
+    """The negative log-prior of the unknown of this name."""
     squares = jnp.square(values / scale)
     if freedom := _DEGREES_OF_FREEDOM.get(name):
         return (freedom + 1) / 2 * jnp.log1p(squares / freedom).sum()
@@ -260,7 +261,7 @@ def costs(explained: Explanation, model: Model) -> Costs:
     of_votes = jnp.log(joint.sum(axis=1))
     of_truth = jnp.log(jnp.sum(joint, axis=1, where=problem.rows.marks(problem.verified)) + 1e-20)
     return Costs(
-        sum(map(_prior_cost, Unknowns._fields, explained.unknowns, model.scales), jnp.float32(0)),
+        sum(map(prior_cost, Unknowns._fields, explained.unknowns, model.scales), jnp.float32(0)),
         -jnp.sum(problem.weights * (of_votes + explained.log_factor)),
         -jnp.sum(problem.weights * (of_truth - of_votes), where=problem.verified >= 0),
     )

@@ -1,0 +1,1 @@
+"""The mathematics of an audit: which rows to check, intervals, thresholds and prediction sets."""

@@ -1,0 +1,275 @@
+"""The mean of any quantity that depends on the true class, with an interval.
+
+Every row gives the value that is expected of it, and the checked rows correct the sum by their
+surprises, each divided by its chance of being checked. That is unbiased however wrong the
+expectations are. Good ones only make the interval narrower.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri
+
+from transts_jax.guarantees.sampling import Indices, Values
+
+# How many surprises an interval allows for beyond those that were seen. With 1 it is exact for a
+# Poisson count, and so errs on the wide side; with 1/2 it is right only on average over counts.
+UNSEEN = 0.75
+
+
+class Checks(NamedTuple):
+    """A random sample by strata, as far as it lies in some of the rows.
+
+    Attributes:
+        rows: The rows that were drawn.
+        classes: The true class of each, or -1 if it got no answer.
+        strata: The stratum of every row, drawn or not.
+        sizes, counts: The number of rows and of drawn rows in each stratum of the whole table.
+    """
+
+    rows: Indices
+    classes: Indices
+    strata: Indices
+    sizes: Indices
+    counts: Indices
+
+    @classmethod
+    def of(cls, strata: Indices, rows: Indices, classes: Any) -> "Checks":
+        """The sample of a whole table."""
+        return cls(rows, classes, strata, np.bincount(strata), np.bincount(strata[rows]))
+
+    @classmethod
+    def none(cls, num_rows: int) -> "Checks":
+        """No sample, so that the expectations are taken on trust."""
+        empty, one = np.zeros(0, np.intp), np.ones(1, np.intp)
+        return cls(empty, empty, np.zeros(num_rows, np.intp), one, one)
+
+    @property
+    def is_sample(self) -> bool:
+        """False for `none`, and true even for a part that holds no drawn row."""
+        return self.counts.sum() > 1
+
+    @property
+    def inverse_chances(self) -> Values:
+        """How many rows each row stands for, if it is drawn."""
+        return (self.sizes / self.counts)[self.strata]
+
+    def take(self, rows: Indices) -> "Checks":
+        """The part that lies in these rows, which must be in rising order."""
+        places = np.minimum(np.searchsorted(rows, self.rows), len(rows) - 1)
+        kept = rows[places] == self.rows
+        return self._replace(
+            rows=places[kept], classes=self.classes[kept], strata=self.strata[rows]
+        )
+
+
+class Quantity(NamedTuple):
+    """A number in each row that depends on the row's true class.
+
+    Attributes:
+        expected: Shape (readings, N): its expectation under each reading of the labels.
+        observed: Its value in each drawn row, or NaN if that got no answer.
+        lowest, highest: What it could be in each row.
+        limits: What it could be in a fresh row.
+        is_count: Whether it is 0 or 1.
+    """
+
+    expected: Values
+    observed: Values
+    lowest: Values
+    highest: Values
+    limits: tuple[float, float] = (0.0, 1.0)
+    is_count: bool = True
+
+
+class Side(NamedTuple):
+    """The surprises that move a mean in one direction.
+
+    Attributes:
+        variance: Their part of the variance that comes from checking only some rows.
+        jump: How far one more of them would move the mean.
+        room: How far all the rows together could move it.
+        is_excluded: Whether a checked row shows that the mean is not at that side's limit.
+    """
+
+    variance: Values
+    jump: Values
+    room: Values
+    is_excluded: Values
+
+
+class Spread(NamedTuple):
+    """The mean in each cell, and what makes it uncertain. Arrays have shape (scenarios, cells).
+
+    A scenario is a reading of the labels, or a way to fill in the missing answers. The first is
+    the likeliest, and an interval covers them all.
+
+    Attributes:
+        mass: The cell's total weight.
+        table_variance: What the mean would still have for fresh rows, with every row checked.
+        row_share: The share of the cell that one row is.
+    """
+
+    mass: Values
+    mean: Values
+    down: Side
+    up: Side
+    table_variance: Values
+    row_share: Values
+    limits: tuple[float, float]
+    is_count: bool
+
+    @property
+    def value(self) -> Values:
+        """The best estimate in each cell, or NaN in an empty one."""
+        return np.where(self.mass[0] > 0, self.mean[0], np.nan)
+
+    @property
+    def variance(self) -> Values:
+        """That of `value`, as an estimate for fresh rows."""
+        return (self.down.variance + self.up.variance + self.table_variance)[0]
+
+    def low(self, tail: float, unseen: float = UNSEEN) -> Values:
+        """A bound that lies above the truth with a chance of about `tail`."""
+        lows = self.mean - self._reach(tail, unseen, downwards=True)
+        return np.where(self.down.is_excluded, lows, -np.inf).min(axis=0).clip(*self.limits)
+
+    def high(self, tail: float, unseen: float = UNSEEN) -> Values:
+        """A bound that lies below the truth with a chance of about `tail`."""
+        highs = self.mean + self._reach(tail, unseen, downwards=False)
+        return np.where(self.up.is_excluded, highs, np.inf).max(axis=0).clip(*self.limits)
+
+    def interval(self, level: float) -> tuple[Values, Values, Values]:
+        """The value, and the two ends of its interval."""
+        return self.value, self.low((1 - level) / 2), self.high((1 - level) / 2)
+
+    def scaled(self, factor: float) -> "Spread":
+        """As if the uncertainty that comes from checking only some rows were this much of itself."""
+        down, up = (
+            Side(factor * x.variance, factor * x.jump, *x[2:]) for x in (self.down, self.up)
+        )
+        return self._replace(down=down, up=up)
+
+    def _reach(self, tail: float, unseen: float, *, downwards: bool) -> Values:
+        """The truth may have more surprises that way than the sample, and fewer the other way."""
+        lowest, highest = self.limits
+        down, up = self._sources(self.down, self.mean - lowest), self._sources(self.up, highest - self.mean)
+        along, against = (down, up) if downwards else (up, down)
+        parts = [_more(*source, tail, unseen) for source in along]
+        if self.is_count:
+            parts += [_fewer(*source, tail, unseen) for source in against]
+        else:
+            # Such a quantity has surprises of all sizes, mostly far below the jump.
+            parts += [np.sqrt(variance) * max(-ndtri(tail), 0) for variance, _ in against]
+        return np.linalg.norm(parts, axis=0)
+
+    def _sources(self, side: Side, distance: Values) -> list[tuple[Values, Values]]:
+        """A side's variance and jump from checking only some rows, and from drawing the table."""
+        # The side with the farther limit has the rarer and larger deviations.
+        of_table = self.table_variance * distance / np.ptp(self.limits), self.row_share * distance
+        # An interval allows for about three unseen surprises, which must fit into the rows.
+        jump = np.minimum(side.jump, side.room / 3)
+        # The two jumps add up, but reaches are combined by their squares.
+        sources = (side.variance, np.sqrt(jump * (jump + 2 * of_table[1]))), of_table
+        return [(x, np.maximum(size, 1e-3 * np.sqrt(x) + 1e-12)) for x, size in sources]
+
+
+def _more(variance: Values, jump: Values, tail: float, unseen: float) -> Values:
+    """How much more some surprises may add up to, as a Poisson count of jumps with this variance."""
+    count = variance / jump**2
+    return jump * np.maximum(gammaincinv(count + unseen, 1 - tail) - count, 0)
+
+
+def _fewer(variance: Values, jump: Values, tail: float, unseen: float) -> Values:
+    count = variance / jump**2
+    return jump * np.maximum(count - gammaincinv(count + 1 - unseen + 1e-9, tail), 0)
+
+
+class Cells(NamedTuple):
+    """Groups of rows. If they are `nested`, each holds those before it too."""
+
+    of_rows: Indices
+    count: int = 1
+    nested: bool = False
+
+    def sums(
+        self, values: Values, rows: Any = slice(None), parts: Any = 0, size: int = 1
+    ) -> Values:
+        """Shape (cells, size): the sum over some rows, in each cell and each of `size` parts."""
+        places = self.of_rows[rows] * size + parts
+        sums = np.bincount(places, values, self.count * size).reshape(-1, size).astype(float)
+        return sums.cumsum(axis=0) if self.nested else sums
+
+    def total(self, values: Values, rows: Any = slice(None)) -> Values:
+        """The sum in each cell."""
+        return self.sums(values, rows)[:, 0]
+
+
+def spread_of(quantity: Quantity, weights: Values, checks: Checks, cells: Cells) -> Spread:
+    """Estimates the weighted mean in each cell."""
+    scenarios = [(expected, quantity.observed) for expected in quantity.expected]
+    if (is_missing := np.isnan(quantity.observed)).any():
+        # Rows may have been skipped for being hard, so only their worst case is safe.
+        fills = quantity.expected[0], quantity.lowest, quantity.highest
+        filled = (np.where(is_missing, x[checks.rows], quantity.observed) for x in fills)
+        scenarios = [(quantity.expected[0], observed) for observed in filled]
+    columns = np.stack([_measure(quantity, *x, weights, checks, cells) for x in scenarios], axis=1)
+    mass, mean, table_variance, row_share, *sides = columns
+    down, up = Side(*sides[:4]), Side(*sides[4:])
+    return Spread(
+        mass, mean, down, up, table_variance, row_share, quantity.limits, quantity.is_count
+    )
+
+
+def _measure(
+    quantity: Quantity,
+    expected: Values,
+    observed: Values,
+    weights: Values,
+    checks: Checks,
+    cells: Cells,
+) -> Values:
+    """The arrays of a `Spread` for one scenario."""
+    rows, inverse_chances, mass = checks.rows, checks.inverse_chances, cells.total(weights)
+    unit = 1 / np.where(mass > 0, mass, np.inf)
+
+    def moment(power: int, factors: Values) -> Values:
+        corrections = (factors * inverse_chances)[rows] * (
+            observed**power - expected[rows] ** power
+        )
+        return cells.total(factors * expected**power) + cells.total(corrections, rows)
+
+    mean, squares = (moment(1, weights) * unit).clip(*quantity.limits), cells.total(weights**2)
+    deviations = moment(2, weights**2) - 2 * mean * moment(1, weights**2) + mean**2 * squares
+    columns = [mass, mean, np.maximum(deviations, 0) * unit**2, squares * unit**2]
+
+    surprises, strata = weights[rows] * (observed - expected[rows]), checks.strata[rows]
+    sizes, counts = checks.sizes, checks.counts
+    factors = sizes / counts * (sizes - counts) / np.maximum(counts - 1, 1)
+    by_stratum = cells.sums(surprises, rows, strata, len(sizes))
+    raw = [
+        cells.total(factors[strata] * np.maximum(x, 0) ** 2, rows) for x in (-surprises, surprises)
+    ]
+    variance = np.maximum(sum(raw) - by_stratum**2 @ (factors / counts), 0) * unit**2
+    rooms = expected - quantity.lowest, quantity.highest - expected
+    for part, room, limit in zip(raw, rooms, quantity.limits, strict=True):
+        room = weights * np.maximum(room, 0)
+        jump = cells.total(room**2 * (inverse_chances - 1)) / (cells.total(room) + 1e-300)
+        witnesses = cells.total(np.abs(observed - limit), rows) if checks.is_sample else mass
+        columns += [variance * part / (sum(raw) + 1e-300), jump * unit, cells.total(room) * unit]
+        columns.append(witnesses > 0)
+    return np.array(columns)
+
+
+def share_of_two(counts: Spread, level: float) -> tuple[float, float, float]:
+    """The second of two cells' share of their counts, with an interval by Fieller's method."""
+    (b, a), (b_low, a_low), (b_high, a_high) = (
+        np.nan_to_num(counts.interval(level)) * counts.mass[0]
+    )
+    shares = np.linspace(0, 1, 10_001)
+    excess = (1 - shares) * a - shares * b
+    below = np.hypot((1 - shares) * (a - a_low), shares * (b_high - b))
+    above = np.hypot((1 - shares) * (a_high - a), shares * (b - b_low))
+    value = a / (a + b) if a + b > 0 else np.nan
+    possible = np.append(shares[(excess <= below + 1e-12) & (-excess <= above + 1e-12)], value)
+    return float(value), float(np.nanmin(possible)), float(np.nanmax(possible))

@@ -61,7 +61,9 @@ SETTINGS = {
     "Random noise": Setting(),
     "Clean labels": Setting(noise=0),
     "Shared mistakes": Setting(shared=0.1, precision=0.85),
-    "Shared mistakes, target just out of reach": Setting(separation=4, shared=0.055, precision=0.95),
+    "Shared mistakes, target just out of reach": Setting(
+        separation=4, shared=0.055, precision=0.95
+    ),
     "99% accuracy": Setting(separation=7, shared=0.01, precision=0.98),
     "2% positives": Setting(prior=(0.98, 0.02), noise=0.1, shared=0.005, precision=0.98),
     "30 checks": Setting(separation=3.5, shared=0.11, rounds=(30,), precision=0.9),

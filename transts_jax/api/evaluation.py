@@ -9,6 +9,9 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from transts_jax.api import doubts
+from transts_jax.api.auditing.audits import audit_checked
+from transts_jax.api.auditing.plans import Plan, check_table
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_of, widened
 from transts_jax.api.predictions import CheckedPredictions, check_batch, check_top_batch
@@ -38,8 +41,11 @@ def evaluate(
     num_resamples: int | None = None,
     level: float = 0.9,
     seed: int = 0,
+    verified_labels: ArrayLike | None = None,
+    plan: Plan | None = None,
+    random_sample: bool = False,
 ) -> dict[str, float]:
-    """Scores probabilities against labels, which are taken as true unless `transition` is given.
+    """Scores probabilities against labels, which are taken as true unless more is given.
 
     Args:
         probs: Shape (N, K), or (N,) for the probability of class 1.
@@ -56,6 +62,9 @@ def evaluate(
             None draws 400 if there is a `transition`, and none otherwise.
         level: How often an interval should hold the true value.
         seed: For the resamples.
+        verified_labels, plan, random_sample: As for `audit`. The verified rows are then the judge,
+            in place of `transition`. They give `accuracy`, `ece`, `adaptive_ece`, `nll` and
+            `brier`, always with intervals.
 
     Returns:
         `accuracy`, `ece`, `adaptive_ece`, `classwise_ece`, `nll`, `brier`, `mce`, `ks`,
@@ -66,6 +75,16 @@ def evaluate(
         >>> round(evaluate([[0.9, 0.1], [0.9, 0.1]], [0, 1], metrics=["ece"])["ece"], 4)
         0.4
     """
+    if verified_labels is not None or plan is not None or random_sample:
+        if class_axis is not None or mask is not None:
+            raise TypeError("Verified rows need a table, with no class_axis and no mask.")
+        rows = check_table(None, labels, probs, weights, class_names)
+        # The plan may have been made for these scores before they were calibrated.
+        found = audit_checked(rows, verified_labels, plan, random_sample, same_model=False)
+        doubts.warn(found.warnings)
+        return found.uncalibrated.metrics(
+            [metrics] if isinstance(metrics, str) else metrics, level, num_bins
+        )
     if isinstance(transition, Calibrator) and class_names is None:
         probs = in_class_order(probs, "probs", transition.class_names)
     probs, class_names = with_class_names(probs, "probs", class_names)

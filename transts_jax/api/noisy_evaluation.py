@@ -118,9 +118,10 @@ def doubts_about(corrected: CheckedPredictions) -> list[str]:
     error = np.linalg.norm(weights * (correct - accuracy)) / weights.sum()
     if max(-accuracy, accuracy - 1) <= _STANDARD_ERRORS * error + 0.01:
         return []
+    side = "high" if accuracy > 1 else "low"
     return [
-        f"Corrected for the noise, the accuracy would be {accuracy:.0%}. The labels are not as "
-        "noisy as the matrix says, so the corrected metrics mean nothing."
+        f"Corrected for the noise, the accuracy would be impossibly {side}. The labels are not "
+        "as noisy as the matrix says, so the corrected metrics mean nothing."
     ]
 
 

@@ -116,7 +116,7 @@ class Threshold(Rule):
         logits: ArrayLike | None = None,
         probs: ArrayLike | None = None,
     ) -> Any:
-        """Marks the rows to accept, shape (N,). It takes scores as `predict_proba` does, or traced."""
+        """Marks the rows to accept. It takes scores as `predict_proba` does, even under `jit`."""
         return self._probs(scores, logits, probs).max(axis=1) >= self.least_confidence
 
     def as_function(self) -> Callable[..., Any]:

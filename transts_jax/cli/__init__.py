@@ -17,6 +17,8 @@ _COMMANDS = {
     "evaluate": ("evaluate", "run_evaluate"),
     "compare": ("compare", "run_compare"),
     "report": ("compare", "run_compare"),
+    "plan": ("plan", "run_plan"),
+    "audit": ("audit", "run_audit"),
     "demo": ("compare", "run_demo"),
     "npc": ("npc", "run_npc"),
 }

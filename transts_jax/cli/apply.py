@@ -16,13 +16,16 @@ def run_apply(arguments: argparse.Namespace) -> None:
     check_output(arguments.out, [arguments.file, arguments.calibrator])
     calibrator = load(arguments.calibrator)
     kind = arguments.kind or calibrator.kind
-    done = apply_to_table(calibrator, arguments.file, arguments.out, kind, layout_of(arguments))
+    files, layout = (arguments.file, arguments.out), layout_of(arguments)
+    done = apply_to_table(calibrator, *files, kind, layout, arguments.add)
     for note in done.notes:
         say(note)
     if arguments.json:
         print_json({"out": str(arguments.out), **done._asdict()})
     else:
         print(f"Wrote {arguments.out}: {done.num_rows:,} rows with {listed(done.columns)}.")
+        if any(rule["basis"] == "estimated" for rule in calibrator.rules.values()):
+            say("warning: The rules are estimated from noisy labels, and are no guarantee.")
 
 
 def run_export(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""The flags of every command. Nothing heavy is imported, so that help is instant."""
+"""The flags of the commands. Nothing heavy is imported, so that help is instant."""
 
 import argparse
 import json
@@ -6,6 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import transts_jax
+from transts_jax.cli.check_arguments import (
+    add_audit,
+    add_check_arguments,
+    add_plan,
+    add_slice_argument,
+    names,
+)
 
 _FORMATS = "CSV, TSV, Parquet, JSON Lines, xlsx, .npy or .npz"
 # Written out, since the table of methods cannot be imported without JAX.
@@ -15,7 +22,7 @@ _METHODS = (
 )
 _CORRECTED = (
     "Noisy labels reward under-confidence, so without --clean-labels the metrics are corrected "
-    "for the noise by one matrix."
+    "for the noise by one matrix, or judged by verified rows if there are any."
 )
 
 
@@ -157,6 +164,7 @@ def _add_scoring_command(commands: Any, name: str, summary: str) -> argparse.Arg
     description = f"{summary[0].upper()}{summary[1:]}. {_CORRECTED}"
     parser = commands.add_parser(name, help=summary, description=description)
     _add_table_arguments(parser)
+    add_check_arguments(parser)
     _add_noise_arguments(parser)
     return parser
 
@@ -169,6 +177,7 @@ def _add_comparison_arguments(parser: argparse.ArgumentParser) -> None:
         "noise (default: a few)",
     )
     _add_option_argument(parser)
+    add_slice_argument(parser)
     parser.add_argument(
         "--holdout",
         type=float,
@@ -224,6 +233,12 @@ def _add_apply(commands: Any) -> None:
     apply.add_argument(
         "--out", type=Path, required=True, metavar="FILE", help="its extension sets the format"
     )
+    apply.add_argument(
+        "--add",
+        type=names,
+        metavar="COLUMN,...",
+        help="any of class, confidence, accept and set (default: all, if the calibrator has rules)",
+    )
     _add_kind_argument(apply, required=False)
     _add_embeddings_argument(apply)
     _add_layout_arguments(apply)
@@ -267,6 +282,12 @@ def _add_scoring_commands(commands: Any) -> None:
         metavar="FILE",
         help="the HTML page to write (default: report.html)",
     )
+
+
+def _add_audits(commands: Any) -> None:
+    for add in (add_plan, add_audit):
+        _add_table_arguments(command := add(commands))
+        _add_noise_arguments(command)
 
 
 def _add_npc(commands: Any) -> None:
@@ -314,7 +335,7 @@ def create_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(
         title="commands", dest="command", required=True, metavar="COMMAND"
     )
-    for add in (_add_fit, _add_apply, _add_export, _add_scoring_commands, _add_npc):
+    for add in (_add_fit, _add_apply, _add_export, _add_scoring_commands, _add_audits, _add_npc):
         add(commands)
     for command in commands.choices.values():
         command.add_argument("--json", action="store_true", help="print the result as JSON")

@@ -10,13 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from transts_jax.api import Calibrator
+from transts_jax.api import Calibrator, fit, load_plan
+from transts_jax.api.auditing.plans import check_table
 from transts_jax.api.calibrator import to_plain
-from transts_jax.core.problems import for_command
+from transts_jax.core.problems import for_command, quietly
 from transts_jax.core.progress import say
 from transts_jax.inputs.checks import check_transition
 from transts_jax.noise.matrix_file import load_named_matrix
 from transts_jax.tables import LabelledScores, Layout, read_labelled_table
+from transts_jax.tables.check_sheets import plan_beside, read_answers
 from transts_jax.tables.names import NameIndex, as_integer, listed
 from transts_jax.transition import ESTIMATORS
 
@@ -65,6 +67,48 @@ def noise_options(arguments: argparse.Namespace, table: LabelledScores) -> dict[
         order = _order_of_classes(names, table, source)
         matrix = matrix[np.ix_(order, order)]
     return {"transition": check_transition(matrix, table.num_classes, f"the matrix in {source}")}
+
+
+def arrays_of(table: LabelledScores) -> dict[str, Any]:
+    """The table as keywords of `audit`. As a column, its labels may have gaps."""
+    labels = table.labels.reshape(len(table.labels), -1)
+    known = {"labels": labels, "weights": table.weights, "class_names": table.class_names}
+    return {table.kind: table.scores, **known}
+
+
+def fit_with_given_noise(arguments: argparse.Namespace, table: LabelledScores) -> Calibrator | None:
+    """`auto`'s fit on the noisy labels, if a flag says what their noise is."""
+    noise = {"noise_rate": 0} if arguments.clean_labels else noise_options(arguments, table)
+    with quietly():
+        return fit(**arrays_of(table), **noise) if noise else None
+
+
+def _plan_file(arguments: argparse.Namespace) -> Path | None:
+    return arguments.plan or (plan_beside(arguments.answers[-1]) if arguments.answers else None)
+
+
+def inputs_of(arguments: argparse.Namespace) -> list[Any]:
+    """Whatever may name a file that a command with checks reads."""
+    files = arguments.file, arguments.transition, _plan_file(arguments)
+    return [*files, *arguments.label, *arguments.answers]
+
+
+def checks_of(arguments: argparse.Namespace, table: LabelledScores) -> dict[str, Any]:
+    """The verified rows and how they were chosen, as keywords of `audit`."""
+    path, verified = _plan_file(arguments), table.verified_labels
+    if path and not path.is_file():
+        raise ValueError(f"There is no plan at {path}. Pass the one from transts plan as --plan.")
+    if arguments.random_sample and verified is None:
+        raise ValueError("--random-sample describes the column of --verified, so pass that too.")
+    plan = load_plan(path) if path else None
+    if plan and arguments.answers:
+        if verified is not None:
+            raise ValueError("Pass the answers as --answers or as --verified, not both.")
+        plan.check_made_for(check_table(**arrays_of(table)))
+        verified = read_answers(
+            arguments.answers, arguments.answer_column, plan, table, layout_of(arguments)
+        )
+    return {"verified_labels": verified, "plan": plan, "random_sample": arguments.random_sample}
 
 
 def _order_of_classes(names: list[str], table: LabelledScores, source: str) -> list[int]:

@@ -5,7 +5,14 @@ import dataclasses
 from typing import Any
 
 from transts_jax import report
-from transts_jax.cli.common import check_output, noise_options, print_json, read_labelled
+from transts_jax.cli.common import (
+    check_output,
+    checks_of,
+    inputs_of,
+    noise_options,
+    print_json,
+    read_labelled,
+)
 from transts_jax.cli.evaluate import about_correction
 from transts_jax.core.problems import for_command
 from transts_jax.core.progress import say
@@ -15,7 +22,7 @@ from transts_jax.report.verdict import verdict
 def run_compare(arguments: argparse.Namespace) -> None:
     """Prints the ranking, and writes the page if there is an `--out`."""
     if arguments.out:
-        check_output(arguments.out, [arguments.file, arguments.transition, *arguments.label])
+        check_output(arguments.out, inputs_of(arguments))
         if arguments.out.suffix.lower() not in (".html", ".htm"):
             raise ValueError(f"The report is a web page, so {arguments.out} should end in .html.")
     table = read_labelled(arguments)
@@ -24,7 +31,7 @@ def run_compare(arguments: argparse.Namespace) -> None:
         labels=table.labels,
         methods=arguments.methods and [name.strip() for name in arguments.methods.split(",")],
         clean_labels=arguments.clean_labels,
-        verified_labels=table.verified_labels,
+        groups=table.groups,
         weights=table.weights,
         class_names=table.class_names,
         holdout=arguments.holdout,
@@ -35,6 +42,7 @@ def run_compare(arguments: argparse.Namespace) -> None:
         row_names=table.row_names,
         options=dict(arguments.option),
         **scores,
+        **checks_of(arguments, table),
         **noise_options(arguments, table),
     )
     results = [
@@ -43,7 +51,12 @@ def run_compare(arguments: argparse.Namespace) -> None:
     if len(comparison.by_method) == 1:
         failed = next(result for result in results if not result.metrics)
         raise ValueError(f"No method could be fitted. {failed.method}: {failed.notes[0]}")
-    comparison = dataclasses.replace(comparison, results=results)
+    overview = comparison.overview
+    if overview:
+        overview = dataclasses.replace(
+            overview, warnings=tuple(map(for_command, overview.warnings))
+        )
+    comparison = dataclasses.replace(comparison, results=results, overview=overview)
     if arguments.out:
         report.write_page(comparison, arguments.out)
     if arguments.json:
@@ -57,6 +70,7 @@ def run_compare(arguments: argparse.Namespace) -> None:
 def _as_json(comparison: report.Comparison, rank_by: str) -> dict[str, Any]:
     return {
         **about_correction(comparison.correction),
+        "basis": comparison.overview and comparison.overview.accuracy.basis,
         "recommended": comparison.recommended.method,
         "verdict": " ".join(verdict(comparison).values()),
         "num_fit_rows": comparison.num_fit_rows,

@@ -1,12 +1,21 @@
 """`transts evaluate`, which measures how well a table is calibrated."""
 
 import argparse
+from collections.abc import Iterable
 from typing import Any
 
 from transts_jax import api
-from transts_jax.cli.common import noise_options, print_json, read_labelled, say_warnings
+from transts_jax.cli.common import (
+    arrays_of,
+    checks_of,
+    fit_with_given_noise,
+    noise_options,
+    print_json,
+    read_labelled,
+    say_warnings,
+)
 from transts_jax.comparison.labelled import Labelled, check_labelled
-from transts_jax.core.problems import for_command
+from transts_jax.core.problems import for_command, quietly
 from transts_jax.report import table as cells
 from transts_jax.report.verdict import correction_caveat, print_words
 
@@ -18,16 +27,23 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
     """Prints the metrics of the table's scores, or of what a calibrator makes of them."""
     calibrator = arguments.calibrator and api.load(arguments.calibrator)
     table = read_labelled(arguments, calibrator)
+    checks = checks_of(arguments, table)
     rows = check_labelled(
         table.kind,
         table.scores,
         table.labels,
-        table.verified_labels,
+        checks["verified_labels"],
         table.weights,
         table.class_names,
     )
     if table.embeddings is not None:
         rows = rows._replace(embeddings=table.embeddings[rows.places])
+    has_checks = rows.verified.max() >= 0 or checks["plan"] or checks["random_sample"]
+    if has_checks and not arguments.clean_labels:
+        with quietly():
+            fit = fit_with_given_noise(arguments, table)
+            audit = api.audit(**arrays_of(table), **checks, calibrator=fit)
+        return _evaluate_by_checks(audit, rows, calibrator, as_json=arguments.json)
     on_given_labels = rows.evaluator(None).metrics(calibrator)
     if arguments.clean_labels and arguments.json:
         return print_json(on_given_labels)
@@ -56,11 +72,43 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
     if noise:
         print_words(correction_caveat(noise))
         columns["Uncorrected (misleading)"] = on_given_labels
+    _print_table(columns, on_given_labels, f"{len(evaluator.labels):,} rows, with 90% ranges")
+
+
+def _evaluate_by_checks(
+    audit: api.Audit, rows: Labelled, calibrator: api.Calibrator | None, *, as_json: bool
+) -> None:
+    evaluator, warnings = rows.judged_by(audit.evidence), say_warnings(audit.warnings)
+    metrics = evaluator.metrics(calibrator)
+    if as_json:
+        found = audit.noise_rate()
+        noise = {
+            "noise_rate": found.value,
+            "noise_rate_low": found.low,
+            "noise_rate_high": found.high,
+        }
+        about = {"noise_corrected": True, "basis": audit.basis, "note": _about_checks(audit)}
+        uncorrected = {"uncorrected": rows.evaluator(None).metrics(calibrator)}
+        return print_json(metrics | noise | about | {"warnings": warnings} | uncorrected)
+    columns = {"Calibrated" if calibrator else "Value": metrics}
+    if calibrator:
+        columns["Uncalibrated"] = evaluator.metrics(None)
+    print_words(f"{_verdict(columns)} {_about_checks(audit)}")
+    names = [name for name in _WITH_RANGES if name in metrics]
+    _print_table(columns, names, f"{audit.num_rows:,} rows, with 90% ranges")
+
+
+def _about_checks(audit: api.Audit) -> str:
+    if audit.basis == "verified":
+        return f"These figures are verified by a random sample of {audit.num_checked:,} rows."
+    return "These figures are estimated, from the noisy labels and any verified rows."
+
+
+def _print_table(columns: dict[str, dict[str, float]], names: Iterable[str], title: str) -> None:
     lines = [
         [cells.heading(name), *(cells.format_with_range(name, x) for x in columns.values())]
-        for name in on_given_labels
+        for name in names
     ]
-    title = f"{len(evaluator.labels):,} rows, with 90% ranges"
     print()
     cells.print_cells(["Metric", *columns], lines, title)
 

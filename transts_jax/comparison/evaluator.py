@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 
 from transts_jax import api
+from transts_jax.api.auditing.audits import audit_checked
+from transts_jax.api.auditing.evidence import Evidence
+from transts_jax.api.auditing.plans import check_table
 from transts_jax.api.noisy_evaluation import (
     corrected,
     doubts_about,
@@ -22,6 +25,7 @@ from transts_jax.comparison.choice import RowLosses
 from transts_jax.comparison.curves import Curves, curves
 from transts_jax.comparison.results import Result
 from transts_jax.core.problems import quietly
+from transts_jax.guarantees.intervals import corrected_rows
 from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.inputs.conversion import TO_PROBS, Kind
 from transts_jax.scores import Scores
@@ -73,6 +77,20 @@ class Evaluator:
             return []
         batch = check_top_batch(*self._top(calibrator), self.labels, self.weights, None)
         return doubts_about(corrected(batch, matrices_of(self.noise, None)[0]))
+
+    def assessed(self, calibrator: api.Calibrator | None, evidence: Evidence) -> api.Assessment:
+        """The calibrated or the bare scores, to be judged by evidence on these rows."""
+        if calibrator is not None and calibrator.top_label_only:
+            return api.Assessment(evidence, *self._top(calibrator))
+        return api.Assessment.of(evidence, self._probs(calibrator).astype(np.float32))
+
+    def evidence(self) -> Evidence:
+        """What is known of these rows' true classes."""
+        if self.noise is None:
+            return Evidence.of_clean_labels(self.labels, self.uncalibrated.shape[1], self.weights)
+        scores = {str(kind): scores for kind, scores in self.scores.items()}
+        rows = check_table(labels=self.labels, weights=self.weights, **scores)
+        return audit_checked(rows, None, None, False, calibrator=self.noise).evidence
 
     def bare(self, name: str) -> Result:
         """Scores the predictions as they are."""
@@ -154,3 +172,26 @@ class Evaluator:
             losses.append(1 + squares - 2 * of_truth)
         weights = 1 if self.weights is None else self.weights / self.weights.mean()
         return RowLosses(tuple(self._unmixing), weights * np.array(losses))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VerifiedEvaluator(Evaluator):
+    """Test rows of which some are verified. Those are the judge, and no matrix is inverted."""
+
+    judge: Evidence
+
+    def evidence(self) -> Evidence:
+        return self.judge
+
+    def metrics(self, calibrator: api.Calibrator | None, **options: Any) -> dict[str, float]:
+        return self.assessed(calibrator, self.judge).metrics(options.get("metrics"))
+
+    def _scored(self, calibrator: api.Calibrator | None) -> tuple[dict[str, float], Curves]:
+        found = self.assessed(calibrator, self.judge)
+        confidence = float(np.average(found.confidence, weights=self.judge.weights))
+        return found.metrics(), Curves(found.reliability(), found.coverage_curve(), confidence)
+
+    def _row_losses(self, calibrator: api.Calibrator | None) -> RowLosses:
+        found = api.Assessment.of(self.judge, self._probs(calibrator).astype(np.float32))
+        losses = corrected_rows(found.brier_by_row(), self.judge.checks)
+        return RowLosses((0.0,), (losses * self.judge.weights / self.judge.weights.mean())[None])

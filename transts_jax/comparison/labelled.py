@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transts_jax import api
+from transts_jax.api.auditing.evidence import Evidence
 from transts_jax.calibrators import METHODS
-from transts_jax.comparison.evaluator import Evaluator
+from transts_jax.comparison.evaluator import Evaluator, VerifiedEvaluator
 from transts_jax.core.problems import quietly
-from transts_jax.inputs.checks import Floats, Ints, as_score_table
+from transts_jax.inputs.checks import Floats, Ints, as_array, as_score_table
 from transts_jax.inputs.conversion import Kind
 from transts_jax.inputs.votes import check_rows
 
@@ -62,6 +63,20 @@ class Labelled(NamedTuple):
             {self.kind: rows.scores}, rows.labels, noise, rows.weights, rows.embeddings
         )
 
+    def judged_by(self, evidence: Evidence) -> Evaluator:
+        """Scores methods on these rows by an audit of the table that they are from."""
+        rows = self.with_votes()
+        judge = evidence.take(np.searchsorted(evidence.places, rows.places))
+        scores = {self.kind: rows.scores}
+        return VerifiedEvaluator(
+            scores, rows.labels, None, rows.weights, rows.embeddings, judge=judge
+        )
+
+    def without_verified(self) -> "Labelled":
+        """The rows that have a noisy label, with nothing else known of them."""
+        rows = self.with_votes()
+        return rows._replace(verified=np.full_like(rows.verified, -1))
+
     def noise_of_labels(self, auto: api.Calibrator) -> api.Calibrator:
         """Returns `auto`'s fit with the matrix of `labels`, which in a crowd is the majority's."""
         if self.votes.ndim == 1:
@@ -109,3 +124,14 @@ def check_labelled(
         np.arange(len(table), dtype=np.int32)[kept],
         rows.class_names and tuple(rows.class_names),
     )
+
+
+def audit_table(
+    arrays: dict[str, Any], checks: dict[str, Any], fit: api.Calibrator | None
+) -> api.Audit:
+    """Audits a caller's arrays without a warning."""
+    # As a column, labels may have gaps in the rows that were verified instead.
+    labels = as_array(arrays["labels"], "labels")
+    arguments: dict[str, Any] = arrays | checks | {"labels": labels.reshape(len(labels), -1)}
+    with quietly():
+        return api.audit(**arguments, calibrator=fit)

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from transts_jax.api import Plan
 from transts_jax.calibrators import METHODS
 from transts_jax.comparison.evaluator import Evaluator
-from transts_jax.comparison.labelled import Labelled, check_labelled
+from transts_jax.comparison.labelled import Labelled, audit_table, check_labelled
 from transts_jax.comparison.methods import (
     BASELINES,
     Fitter,
@@ -22,10 +23,12 @@ from transts_jax.comparison.methods import (
     check_name,
     check_shared_options,
 )
+from transts_jax.comparison.overview import Overview
 from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.core.names import check_choice
 from transts_jax.core.problems import quietly
 from transts_jax.core.progress import progress_bar
+from transts_jax.inputs.checks import as_array, as_column
 from transts_jax.inputs.conversion import pick_kind
 from transts_jax.options import check_seed
 from transts_jax.scores import Scores
@@ -94,12 +97,20 @@ def compare_on_run(
     if scores.training_note:
         before = dataclasses.replace(before, notes=(scores.training_note, *before.notes))
     auto = comparison.by_method.get("auto")
-    return dataclasses.replace(
+    found = dataclasses.replace(
         comparison,
         results=[before, *others],
         findings=auto.calibrator if auto else None,
         true_transition=scores.true_transition,
     )
+    return dataclasses.replace(found, overview=_of_test_rows(found, evaluator))
+
+
+def _of_test_rows(found: Comparison, evaluator: Evaluator, groups: Any = None) -> Overview:
+    """The overview of the recommended method, on rows that it was not fitted on."""
+    evidence, chosen = evaluator.evidence(), found.recommended
+    before, after = (evaluator.assessed(x, evidence) for x in (None, chosen.calibrator))
+    return Overview.of(before, after, chosen.method).with_slices(before, groups)
 
 
 def compare(
@@ -121,12 +132,16 @@ def compare(
     title: str = "",
     row_names: Any = None,
     options: Mapping[str, Any] | None = None,
+    plan: Plan | None = None,
+    random_sample: bool = False,
+    groups: ArrayLike | None = None,
 ) -> Comparison:
     """Fits methods on some of the rows, and ranks them on the rest.
 
     Noisy labels reward under-confidence. So unless `clean_labels` is set, every method's metrics
     are corrected by one matrix, which `auto` finds on all the rows. The recommendation also weighs
-    the lowest and the highest noise rate that the rows allow.
+    the lowest and the highest noise rate that the rows allow. With `verified_labels`, an audit
+    scores the methods instead.
 
     Args:
         logits, labels, probs, noise_rate, transition, verified_labels, weights, class_names:
@@ -142,9 +157,12 @@ def compare(
         title: For the report.
         row_names: What the report calls each row. By default, its index.
         options: Options of the methods. Each method gets the ones that it declares.
+        plan, random_sample, groups: As for `audit`.
     """
     if clean_labels and (noise_rate is not None or transition is not None):
         raise TypeError("clean_labels leaves no noise for noise_rate or transition to describe.")
+    if clean_labels and (plan is not None or random_sample):
+        raise TypeError("clean_labels leaves nothing for checks to verify.")
     check_choice("rank_by", rank_by, ("ece", "adaptive_ece", "brier", "nll"))
     names = _names_for_table(methods, clean_labels)
     check_shared_options(options or {}, names)
@@ -153,15 +171,34 @@ def compare(
     fit_rows, test_rows = _split(table, holdout, check_seed("seed", seed))
     rate = 0 if clean_labels else noise_rate
     settings = Settings(noise_rate=rate, transition=transition, options=options or {})
-    findings = None if clean_labels else Fitter(table, settings).fit("auto")
-    evaluator = test_rows.evaluator(table.noise_of_labels(findings) if findings else None)
-    found = _compare(names, Fitter(fit_rows, settings), evaluator, title, sensitivity=sensitivity)
+    fitter, places = Fitter(fit_rows, settings), table.places
+    ranked = functools.partial(_compare, names, fitter, title=title, sensitivity=sensitivity)
+    if groups is not None:
+        groups = as_column(as_array(groups, "groups"), "groups", len(scores), kind)
+    if clean_labels:
+        found = ranked(evaluator := test_rows.evaluator(None))
+        held_groups = None if groups is None else groups[test_rows.places]
+        found = dataclasses.replace(found, overview=_of_test_rows(found, evaluator, held_groups))
+    else:
+        fit = Fitter(table.without_verified(), settings).fit("auto")
+        arrays = {kind: scores, "labels": labels, "weights": weights, "class_names": class_names}
+        checks = {"verified_labels": verified_labels, "plan": plan, "random_sample": random_sample}
+        audit = audit_table(arrays, checks, fit)
+        if table.verified.max() < 0:
+            found = ranked(test_rows.evaluator(table.noise_of_labels(fit)))
+        else:
+            evaluator = test_rows.judged_by(audit.evidence)
+            found = dataclasses.replace(
+                ranked(evaluator), num_judges=evaluator.evidence().num_checked
+            )
+            fit, places = audit.calibrator, np.arange(len(scores), dtype=np.int32)
+        overview = Overview.of_audit(audit).with_slices(audit.uncalibrated, groups)
+        found = dataclasses.replace(found, findings=fit, overview=overview)
     return dataclasses.replace(
         found,
         results=sorted(found.results, key=lambda result: result.metrics.get(rank_by, math.inf)),
-        findings=findings,
         clean_labels=clean_labels,
-        row_names=table.places if row_names is None else _Renumbered(row_names, table.places),
+        row_names=places if row_names is None else _Renumbered(row_names, places),
     )
 
 

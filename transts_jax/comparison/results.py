@@ -10,6 +10,7 @@ from transts_jax.api import Calibrator
 from transts_jax.calibrators.auto.findings import Findings
 from transts_jax.comparison.choice import RowLosses, choose, choose_at_ends
 from transts_jax.comparison.curves import Curves
+from transts_jax.comparison.overview import Overview
 from transts_jax.correction.analyses import Corrections
 from transts_jax.inputs.checks import Floats
 
@@ -57,6 +58,9 @@ class Comparison:
         true_transition: Known in simulations only.
         row_names: What to call each row that `findings` was fitted on.
         corrections: The analyses of NPC, if it was run.
+        overview: What an audit of the rows shows.
+        num_judges: If verified rows scored the methods, how many test rows of the random sample
+            are verified.
     """
 
     title: str
@@ -72,6 +76,8 @@ class Comparison:
     true_transition: Floats | None = None
     row_names: Any = None
     corrections: Corrections | None = None
+    overview: Overview | None = None
+    num_judges: int | None = None
 
     @property
     def label_findings(self) -> Findings | None:

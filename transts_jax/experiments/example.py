@@ -5,17 +5,26 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from transts_jax import api
+from transts_jax.comparison.overview import Overview
 from transts_jax.core.files import write_text
 from transts_jax.core.progress import say
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.run import calibrate
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.report.decisions import about_model
+from transts_jax.report.verdict import print_words
 from transts_jax.scores import Scores, load_scores
+from transts_jax.tables import Layout, read_labelled_table
+from transts_jax.tables.check_sheets import plan_beside, write_sheet
 
 TITLE = "Fashion-MNIST with 40% symmetric label noise"
 WORKDIR = Path("runs/demo")
 _FILE = "example_scores.npz"
+_NUM_CHECKS, _PRECISION = 200, 0.9
 
 
 def load_example() -> Scores:
@@ -40,7 +49,31 @@ def run_demo(workdir: Path | None = None) -> None:
     labelled, unlabelled = workdir / "labelled.csv", workdir / "new.csv"
     _write_table(labelled, scores, scores.val_logits, scores.val_labels)
     _write_table(unlabelled, scores, scores.test_logits)
-    say(f"Wrote {labelled} and {unlabelled}, to try the other commands on")
+    _show_checks(scores, labelled, workdir / "answered.csv")
+    say(f"Wrote {labelled}, {unlabelled} and answered.csv, to try the other commands on")
+
+
+def _show_checks(scores: Scores, labelled: Path, sheet: Path) -> None:
+    """Plans checks of the table, answers them from the example's true classes, and audits it."""
+    layout, truth = Layout(label=("label",)), scores.val_clean_labels
+    assert truth is not None
+    table = read_labelled_table(labelled, "logits", layout)
+    plan = api.plan_checks(table.scores, table.labels, num_rows=_NUM_CHECKS)
+    answers = np.where(np.isin(np.arange(len(truth)), plan.rows), truth, -1)
+    write_sheet(labelled, layout, table, plan, sheet, answers=answers)
+    plan.save(plan_beside(sheet))
+    audits = {
+        "From the noisy validation labels alone:": api.audit(
+            table.scores, table.labels, calibrator=next(iter(plan.fits.values()))
+        ),
+        f"After checking {_NUM_CHECKS} of those rows:": api.audit(
+            table.scores, table.labels, verified_labels=answers, plan=plan
+        ),
+    }
+    for title, audit in audits.items():
+        model = about_model(Overview.of_audit(audit))
+        print(f"\n{title}")
+        print_words(f"{model} {audit.threshold(_PRECISION)} {audit.sets()}")
 
 
 def _write_table(path: Path, scores: Scores, logits: Floats, labels: Ints | None = None) -> None:

@@ -82,6 +82,13 @@ class Quantity(NamedTuple):
     is_count: bool = True
 
 
+def corrected_rows(quantity: Quantity, checks: Checks) -> Values:
+    """Each row's expected value, with a checked row's surprise standing for the rows like it."""
+    values, rows = quantity.expected[0].copy(), checks.rows
+    values[rows] += np.nan_to_num(quantity.observed - values[rows]) * checks.inverse_chances[rows]
+    return values
+
+
 class Side(NamedTuple):
     """The surprises that move a mean in one direction.
 
@@ -144,7 +151,7 @@ class Spread(NamedTuple):
         return self.value, self.low((1 - level) / 2), self.high((1 - level) / 2)
 
     def scaled(self, factor: float) -> "Spread":
-        """As if the uncertainty that comes from checking only some rows were this much of itself."""
+        """As if checking only some rows left this share of its variance and of its jumps."""
         down, up = (
             Side(factor * x.variance, factor * x.jump, *x[2:]) for x in (self.down, self.up)
         )
@@ -153,7 +160,10 @@ class Spread(NamedTuple):
     def _reach(self, tail: float, unseen: float, *, downwards: bool) -> Values:
         """The truth may have more surprises that way than the sample, and fewer the other way."""
         lowest, highest = self.limits
-        down, up = self._sources(self.down, self.mean - lowest), self._sources(self.up, highest - self.mean)
+        down, up = (
+            self._sources(self.down, self.mean - lowest),
+            self._sources(self.up, highest - self.mean),
+        )
         along, against = (down, up) if downwards else (up, down)
         parts = [_more(*source, tail, unseen) for source in along]
         if self.is_count:
@@ -175,7 +185,7 @@ class Spread(NamedTuple):
 
 
 def _more(variance: Values, jump: Values, tail: float, unseen: float) -> Values:
-    """How much more some surprises may add up to, as a Poisson count of jumps with this variance."""
+    """How much more some surprises may add up to, taken as a Poisson count of jumps."""
     count = variance / jump**2
     return jump * np.maximum(gammaincinv(count + unseen, 1 - tail) - count, 0)
 
@@ -189,7 +199,7 @@ class Cells(NamedTuple):
     """Groups of rows. If they are `nested`, each holds those before it too."""
 
     of_rows: Indices
-    count: int = 1
+    num_cells: int = 1
     nested: bool = False
 
     def sums(
@@ -197,7 +207,7 @@ class Cells(NamedTuple):
     ) -> Values:
         """Shape (cells, size): the sum over some rows, in each cell and each of `size` parts."""
         places = self.of_rows[rows] * size + parts
-        sums = np.bincount(places, values, self.count * size).reshape(-1, size).astype(float)
+        sums = np.bincount(places, values, self.num_cells * size).reshape(-1, size).astype(float)
         return sums.cumsum(axis=0) if self.nested else sums
 
     def total(self, values: Values, rows: Any = slice(None)) -> Values:

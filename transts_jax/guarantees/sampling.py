@@ -57,7 +57,10 @@ def stratify(
     middles = np.cumsum(priorities[order]) - priorities[order] / 2
     of_rows = np.empty(len(order), np.intp)
     of_rows[order] = np.unique(np.minimum(middles * count, count - 1) // 1, return_inverse=True)[1]
-    sums = (np.bincount(of_rows, x) for x in (priorities, weights**2, weights**2 * variances))
+    sums = (
+        np.bincount(of_rows, x).astype(float)
+        for x in (priorities, weights**2, weights**2 * variances)
+    )
     return Strata(of_rows, next(sums), next(sums), next(sums), float(weights @ chance_right))
 
 

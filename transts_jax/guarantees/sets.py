@@ -1,4 +1,4 @@
-"""The probability from which a class must enter a prediction set, for the sets to reach a coverage."""
+"""The probability from which a class must enter a prediction set, to reach a coverage."""
 
 from typing import NamedTuple
 

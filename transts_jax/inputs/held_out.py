@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
+from transts_jax.core.problems import CalibrationWarning
 from transts_jax.inputs import checks
 from transts_jax.inputs.blocks import read_blocks
 from transts_jax.inputs.checks import Floats
@@ -106,6 +108,9 @@ class HeldOut:
             scores_name=self._name,
             class_names=self.labels.class_names,
         )
+        if num_lost := np.count_nonzero(np.delete(verified, self.places) >= 0):
+            doubt = f"{num_lost:,} verified rows have no label or no weight, and were left out."
+            warnings.warn(doubt, CalibrationWarning, stacklevel=4)
         rows = copy.copy(self)
         rows.labels = self.labels._replace(verified=verified[self.places])
         return rows

@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 from transts_jax.api import Calibrator
 from transts_jax.calibrators import METHODS
 from transts_jax.core.files import PathLike, replace_atomically
@@ -13,6 +15,9 @@ def export_onnx(calibrator: Calibrator, path: PathLike, *, binary_score: bool = 
     The input is named as the calibrator's kind, "logits" or "probs", and the output is
     "calibrated_probs". Both are float32 of shape (batch, K). The model checks no values. Its
     metadata holds `method`, `kind` and `class_names`, the last as JSON.
+
+    A calibrator's threshold adds the boolean output "accept", of shape (batch,), and its prediction
+    sets add "sets", of shape (batch, K). The metadata then holds them as `rules`.
 
     Args:
         calibrator: Of `auto`, a method with one temperature, `cts`, `ets`, `vector`, `matrix` or
@@ -47,6 +52,17 @@ def export_onnx(calibrator: Calibrator, path: PathLike, *, binary_score: bool = 
         "kind": calibrator.kind,
         "class_names": json.dumps(calibrator.class_names, ensure_ascii=False),
     }
-    model = graph.to_bytes(probs, "calibrated_probs", num_classes, metadata)
+    outputs = {"calibrated_probs": onnx_maps.Output(probs, np.float32, (num_classes,))}
+    if threshold := calibrator.threshold:
+        confidence = probs.op("ReduceMax", axes=[1], keepdims=0)
+        accepted = confidence.op("GreaterOrEqual", threshold.least_confidence)
+        outputs["accept"] = onnx_maps.Output(accepted, bool, ())
+    if sets := calibrator.sets:
+        outputs["sets"] = onnx_maps.Output(
+            probs.op("GreaterOrEqual", sets.cutoffs), bool, (num_classes,)
+        )
+    if calibrator.rules:
+        metadata["rules"] = json.dumps(calibrator.rules)
+    model = graph.to_bytes(outputs, metadata)
     with replace_atomically(path) as file:
         file.write(model)

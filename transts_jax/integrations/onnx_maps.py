@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ OPSET, IR_VERSION = 17, 8
 
 
 class Graph:
-    """A graph with one float32 input and one output, each with a batch of any size."""
+    """A graph with one float32 input, and a batch of any size."""
 
     def __init__(self, input_name: str, num_columns: int) -> None:
         self._nodes: list[onnx.NodeProto] = []
@@ -40,17 +40,21 @@ class Graph:
         self._nodes.append(onnx.helper.make_node(op_type, names, [name], name, **attributes))
         return Value(self, name)
 
-    def to_bytes(
-        self, result: "Value", name: str, num_columns: int, metadata: dict[str, str]
-    ) -> bytes:
-        """Returns the checked model that outputs `result` under `name`."""
-        nodes = [*self._nodes, onnx.helper.make_node("Identity", [result.name], [name])]
+    def to_bytes(self, outputs: dict[str, "Output"], metadata: dict[str, str]) -> bytes:
+        """Returns the checked model with these outputs, by name."""
+        ends = [
+            onnx.helper.make_node("Identity", [x.value.name], [name]) for name, x in outputs.items()
+        ]
+        types = [
+            onnx.helper.make_tensor_value_info(
+                name,
+                onnx.helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype)),
+                ["batch", *x.row_shape],
+            )
+            for name, x in outputs.items()
+        ]
         graph = onnx.helper.make_graph(
-            nodes,
-            "calibrator",
-            [self._input_type],
-            [_table_type(name, num_columns)],
-            self._constants,
+            [*self._nodes, *ends], "calibrator", [self._input_type], types, self._constants
         )
         model = onnx.helper.make_model(
             graph,
@@ -131,6 +135,14 @@ class Value:
     def look_up(self, table: Any) -> "Value":
         """Given a column of indices, returns those rows of a constant table."""
         return self.graph.op("GatherND", table, self)
+
+
+class Output(NamedTuple):
+    """A result of the graph, with the type and the shape of each of its rows."""
+
+    value: Value
+    dtype: type
+    row_shape: tuple[int, ...]
 
 
 _LIFT_OF_SUBNORMALS = 2.0**64

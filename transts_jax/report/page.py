@@ -13,11 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.image import imsave
 from numpy.typing import NDArray
 
-from transts_jax.comparison.curves import ROUND_THRESHOLDS
+from transts_jax.comparison.overview import Overview
 from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.correction.analyses import NUM_SUSPECTS_SHOWN, Corrections
-from transts_jax.report import figures, table, verdict
+from transts_jax.report import decisions, figures, table, verdict
 from transts_jax.report.sweep import plot_sweep, setting_axes, sweep_table
 from transts_jax.sweeps import SweepResult
 
@@ -87,22 +87,19 @@ def _sensitivity(comparison: Comparison) -> list[_Picture]:
     return [_picture("The calibration error of TransTS across τ", ax)]
 
 
-def _coverage(results: Sequence[Result]) -> list[_Picture]:
-    curves = {result.method: result.curves.coverage for result in results if result.curves}
-    return [_picture("Accuracy against coverage", figures.plot_coverage(curves))]
-
-
-def _threshold_rows(result: Result) -> list[list[str]]:
-    assert result.curves is not None
-    return [
-        [
-            f"{threshold:.2f}",
-            f"{100 * share:.1f}",
-            "{:.1f} ({:.1f}–{:.1f})".format(*100 * np.array(ends)),
-        ]
-        for threshold, share, *ends in zip(*result.curves.coverage, strict=True)
-        if share > 0 and threshold in np.array(ROUND_THRESHOLDS, np.float32)
-    ]
+def _about_decisions(found: Overview | None) -> dict[str, Any] | None:
+    if found is None:
+        return None
+    ax = figures.plot_coverage({found.method: found.coverage})
+    return {
+        "method": found.method,
+        "is_verified": found.is_verified,
+        "coverage": [_picture(f"Accuracy against coverage, {found.accuracy.basis}", ax)],
+        "threshold_headings": decisions.THRESHOLD_HEADINGS,
+        "thresholds": decisions.threshold_rows(found),
+        "slice_headings": decisions.SLICE_HEADINGS,
+        "slices": decisions.slice_rows(found),
+    }
 
 
 def _findings(comparison: Comparison) -> dict[str, list[list[Any]]]:
@@ -180,9 +177,7 @@ def write_page(comparison: Comparison, path: PathLike, sweep: SweepResult | None
         sweep_pictures=_sweep_pictures(sweep),
         matrices=_matrices(comparison),
         sensitivity=_sensitivity(comparison),
-        chosen=chosen.method,
-        coverage=_coverage([results[UNCALIBRATED], chosen]),
-        thresholds=_threshold_rows(chosen),
+        decisions=_about_decisions(comparison.overview),
         **_findings(comparison),
     )
     write_text(path, page)

@@ -8,7 +8,7 @@ from transts_jax.api import Calibrator
 from transts_jax.comparison.methods import parse_name
 from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.correction.analyses import Corrections
-from transts_jax.report import table
+from transts_jax.report import decisions, table
 
 _NOTABLE_GAP = 0.01
 _ALWAYS_SHOWN, _NUM_OTHERS_SHOWN = (UNCALIBRATED, "auto", "transts", "temperature"), 3
@@ -33,8 +33,18 @@ def correction_caveat(noise: Calibrator) -> str:
 
 def caveats(comparison: Comparison) -> list[str]:
     """What a reader must know before trusting the figures."""
-    noise = comparison.correction
-    return [correction_caveat(noise), *noise.warnings] if noise else []
+    noise, overview = comparison.correction, comparison.overview
+    found = [correction_caveat(noise), *noise.warnings] if noise else []
+    if comparison.num_judges:
+        found.append(
+            f"The methods are judged by the {comparison.num_judges:,} verified rows among the "
+            "held-out ones. A few checks leave a calibration error wide open, so read its range."
+        )
+    elif comparison.num_judges is not None:
+        found.append("The methods are judged by auto's estimate of the truth, which favours it.")
+    # Without verified rows, the audit only repeats the doubts of the fit.
+    has_checks = comparison.num_judges is not None
+    return found + list(overview.warnings if overview and has_checks else ())
 
 
 def _percent(result: Result, name: str) -> str:
@@ -42,24 +52,28 @@ def _percent(result: Result, name: str) -> str:
     return f"{value:.1%} (range {low:.1%} to {high:.1%})"
 
 
+def _accuracy_in_words(comparison: Comparison) -> tuple[str, float, float]:
+    """The verdict's one accuracy and its range. An overview has already put it in words."""
+    if comparison.overview:
+        return "", comparison.overview.accuracy.low, comparison.overview.accuracy.high
+    value = comparison.by_method[UNCALIBRATED].metrics["accuracy"]
+    return f"On the held-out rows the model is right in {value:.1%}. ", value, value
+
+
 def _about_confidence(comparison: Comparison) -> str:
-    """Gives the verdict's one accuracy: the test labels', or else the estimate from all rows."""
-    before, noise = comparison.by_method[UNCALIBRATED], comparison.correction
+    before, (accuracy, low, high) = (
+        comparison.by_method[UNCALIBRATED],
+        _accuracy_in_words(comparison),
+    )
     assert before.curves is not None
-    claimed, found = before.curves.mean_confidence, noise and noise.findings
-    low = high = before.metrics["accuracy"]
-    accuracy = f"On the held-out rows the model is right in {low:.1%}."
-    if found:
-        accuracy, low, high = found.about_accuracy, found.accuracy, found.accuracy
-    if found and found.range:
-        low, high = found.range.accuracy_at_low_noise, found.range.accuracy_at_high_noise
+    claimed = before.curves.mean_confidence
     lean = "so it is right on average"
     if not low - _NOTABLE_GAP <= claimed <= high + _NOTABLE_GAP:
         lean = "so it is over-confident" if claimed > high else "so it is under-confident"
     elif high - low > 2 * _NOTABLE_GAP:
-        lean = "which lies within that range"
+        lean = "which lies within the range of its accuracy"
     return (
-        f"{accuracy} Its confidence is {claimed:.1%} on average, {lean}. Its calibration error "
+        f"{accuracy}The model's confidence is {claimed:.1%} on average, {lean}. Its calibration error "
         f"(ECE) is {_percent(before, 'ece')}."
     )
 
@@ -114,7 +128,7 @@ def _advice(comparison: Comparison) -> str:
 
 def verdict(comparison: Comparison) -> dict[str, str]:
     """Returns the answers to the reader's first questions."""
-    answers = {}
+    answers = decisions.opening(comparison.overview) if comparison.overview else {}
     if found := comparison.label_findings:
         answers["How noisy are the labels?"] = f"{found.about_noise} {found.about_pairs}".strip()
     elif comparison.clean_labels:
@@ -160,13 +174,17 @@ def print_comparison(
         rest_in: A file that holds every row. The table then shows only the main ones.
         spell: Words a warning for its reader.
     """
-    for answer in reversed(verdict(comparison).values()):
-        print_words(answer)
+    *answers, advice = verdict(comparison).values()
+    for paragraph in (advice, *answers):
+        print_words(paragraph)
         print()
     shown = _main_results(comparison) if rest_in else comparison.results
     table.print_cells(table.HEADINGS, map(table.display_cells, shown), comparison.title)
     if hidden := len(comparison.results) - len(shown):
         print(f"{hidden} more methods are in {rest_in} and in the report.")
+    if comparison.overview and comparison.overview.slices:
+        print()
+        table.print_cells(decisions.SLICE_HEADINGS, decisions.slice_rows(comparison.overview))
     general = [spell(caveat) for caveat in caveats(comparison)]
     grouped = {spell(note): methods for note, methods in table.grouped_notes(shown).items()}
     for note in general + [f"{who}: {x}" for x, who in grouped.items() if x not in general]:

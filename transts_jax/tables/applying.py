@@ -5,10 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from transts_jax.api import Calibrator
 from transts_jax.core.files import replace_atomically
+from transts_jax.core.names import check_choice
 from transts_jax.inputs.conversion import Kind
 from transts_jax.inputs.text_files import guard_formula
 from transts_jax.tables import score_columns
@@ -19,6 +22,8 @@ from transts_jax.tables.table_file import Column, Layout, TableFile, check_fits_
 from transts_jax.tables.writing import SHEET_ROWS, WRITERS
 
 _TEXT_FORMATS = (".csv", ".tsv", ".txt")
+# The type of each column that can be added. That of `class` follows the class names.
+DECISIONS = {"class": None, "confidence": pa.float32(), "accept": pa.bool_(), "set": pa.string()}
 
 
 class Applied(NamedTuple):
@@ -30,18 +35,25 @@ class Applied(NamedTuple):
 
 
 def apply_to_table(
-    calibrator: Calibrator, source: Path, target: Path, kind: Kind, layout: Layout
+    calibrator: Calibrator,
+    source: Path,
+    target: Path,
+    kind: Kind,
+    layout: Layout,
+    decisions: Sequence[str] | None = None,
 ) -> Applied:
     """Writes `source` to `target` with a probability for each class in place of its scores.
 
-    A calibrator of the top label alone writes `class` and `confidence`. If anything fails,
-    `target` is left as it was.
+    A calibrator of the top label alone writes `class` and `confidence`. `decisions` names the
+    columns to add, from `DECISIONS`. By default they are those of the calibrator's rules. If
+    anything fails, `target` is left as it was.
     """
     suffix, top_only = target.suffix.lower(), calibrator.top_label_only
     if suffix not in WRITERS:
         raise ValueError(f"--out must end in one of {', '.join(WRITERS)}, unlike {target}.")
     if top_only and suffix == ".npy":
         raise ValueError("This calibrator gives a class and a confidence, which .npy cannot hold.")
+    decisions = _decisions(calibrator, decisions, suffix)
     with open_table(source, layout) as table:
         vectors = match_embeddings(calibrator, table, layout)
         taken = vectors.columns if vectors else []
@@ -59,10 +71,12 @@ def apply_to_table(
         if suffix in _TEXT_FORMATS and (guarded := list(map(guard_formula, classes))) != classes:
             table.notes.append("Class names that a spreadsheet would run got a leading apostrophe.")
             classes = guarded
-        added = [pa.field(name, pa.float32()) for name in (["confidence"] if top_only else classes)]
         named = pa.array(range(len(classes)) if classes == numbered(len(classes)) else classes)
-        if top_only:
-            added.insert(0, pa.field("class", named.type))
+        added = [pa.field(name, pa.float32()) for name in ([] if top_only else classes)]
+        for name in decisions:
+            # A class may be called "accept" too.
+            title = name + "_decision" * (name in classes and not top_only)
+            added.append(pa.field(title, DECISIONS[name] or named.type))
         replaced = {candidates.columns[0 if candidates.in_list else x] for x in matched.members}
         kept = _passed_through(table, replaced, [field.name for field in added], suffix)
         split = sum(column < min(replaced) for column in kept)
@@ -79,7 +93,7 @@ def apply_to_table(
                 given: dict[str, Any] = {kind: matched.oriented(scores, kind)}
                 if vectors:
                     given["embeddings"] = vectors.read_embeddings(batch)
-                new = _predict(calibrator, given, named if top_only else None)
+                new = _predict(calibrator, given, named, decisions, top_only)
                 old = [batch.columns[column] for column in kept]
                 yield [*old[:split], *new, *old[split:]]
 
@@ -100,13 +114,52 @@ def _check_target_can_hold(table: TableFile, suffix: str) -> None:
         check_fits_in_memory(table.num_rows, len(table.names))
 
 
+def _decisions(calibrator: Calibrator, asked: Sequence[str] | None, suffix: str) -> list[str]:
+    rules = {"accept": calibrator.threshold, "set": calibrator.sets}
+    if asked is None:
+        has_rules = calibrator.rules and suffix != ".npy"
+        asked = [name for name in DECISIONS if has_rules and rules.get(name, True)]
+    for name in asked:
+        check_choice("column for --add", name, DECISIONS)
+        if not rules.get(name, True):
+            raise ValueError(
+                f"The calibrator has no rule for {name!r}. transts audit --out saves one."
+            )
+        if suffix == ".npy":
+            raise ValueError(f"A .npy file has no room for {name!r}. Write CSV or Parquet.")
+    always = ("class", "confidence") if calibrator.top_label_only else ()
+    return [name for name in DECISIONS if name in asked or name in always]
+
+
 def _predict(
-    calibrator: Calibrator, given: dict[str, Any], classes: pa.Array | None
+    calibrator: Calibrator,
+    given: dict[str, Any],
+    classes: pa.Array,
+    decisions: Sequence[str],
+    top_only: bool,
 ) -> list[Column]:
-    if classes is None:
-        return [pa.array(x) for x in calibrator.predict_proba(**given).T.astype("f4", "C")]
-    top, confidence = calibrator.predict_top(**given)
-    return [classes.take(top), pa.array(confidence, pa.float32())]
+    if top_only:
+        top, confidence = calibrator.predict_top(**given)
+        return [classes.take(top), pa.array(confidence, pa.float32())]
+    probs = calibrator.predict_proba(**given).astype(np.float32, copy=False)
+    columns = [pa.array(x) for x in np.ascontiguousarray(probs.T)]
+    if "class" in decisions:
+        columns.append(classes.take(probs.argmax(axis=1)))
+    if "confidence" in decisions:
+        columns.append(pa.array(probs.max(axis=1)))
+    if "accept" in decisions and (threshold := calibrator.threshold):
+        columns.append(pa.array(probs.max(axis=1) >= threshold.least_confidence))
+    if "set" in decisions and (sets := calibrator.sets):
+        columns.append(_listed_sets(probs, probs >= np.array(sets.cutoffs, "f4"), classes))
+    return columns
+
+
+def _listed_sets(probs: Any, members: Any, classes: pa.Array) -> pa.Array:
+    """Each row's classes, the likeliest first. A comma could pass for a decimal mark."""
+    rows, found = np.nonzero(members)
+    names = classes.cast(pa.string()).take(found[np.lexsort((-probs[rows, found], rows))])
+    starts = np.concatenate([[0], members.sum(axis=1).cumsum()]).astype(np.int32)
+    return pc.binary_join(pa.ListArray.from_arrays(starts, names), "|")
 
 
 def _passed_through(

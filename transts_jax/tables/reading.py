@@ -46,6 +46,8 @@ class LabelledScores:
         num_unlabelled: How many rows were left out.
         notes: Sentences on what was assumed or left out.
         record: What `apply` can use to find the same columns in another table.
+        groups: Each row's text in the column of --by, or None for a blank cell.
+        telling_columns: The file's columns of scores, labels, annotators and embeddings.
     """
 
     scores: Floats
@@ -59,6 +61,15 @@ class LabelledScores:
     num_unlabelled: int
     notes: list[str]
     record: dict[str, Any]
+    groups: NDArray[np.object_] | None = None
+    telling_columns: frozenset[int] = frozenset()
+
+    @property
+    def top_classes(self) -> NDArray[np.intp]:
+        """The class that each row's scores predict."""
+        if self.scores.shape[1] > 1:
+            return self.scores.argmax(axis=1)
+        return (self.scores[:, 0] > (0.5 if self.kind == "probs" else 0)).astype(np.intp)
 
     @property
     def num_classes(self) -> int:
@@ -142,6 +153,7 @@ class _Gathered:
         numbers: Their values.
         labels: A column for each annotator, and then one of verified labels if there is one.
         label_names: One for each annotator's column.
+        telling: The columns of labels, annotators and embeddings.
         texts: The batches of the columns of ids and of annotators, if there are such.
     """
 
@@ -151,9 +163,12 @@ class _Gathered:
         label_file = _label_file(table, layout)
         labelled = [] if label_file else select_columns(table.names, layout.label, "--label")
         roles = _columns_by_role(table, layout)
-        if not (labelled := [x for x in labelled if x not in roles.values()]) and not label_file:
+        apart = [column for role, column in roles.items() if role != "by"]
+        if not (labelled := [x for x in labelled if x not in apart]) and not label_file:
             raise ValueError("The column of --label is also given to another flag.")
         taken = [*labelled, *roles.values(), *(vectors.columns if vectors else ())]
+        harmless = {roles.get(role) for role in ("id", "by", "weights")} - set(labelled)
+        self.telling = set(taken) - harmless
         self.candidates = candidates = find_candidates(table, layout, kind, taken)
         check_fits_in_memory(table.num_rows, len(candidates.names) + len(labelled))
         if "id" not in roles and (ids := _id_columns(table, taken)):
@@ -194,7 +209,7 @@ class _Gathered:
 
 def _columns_by_role(table: TableFile, layout: Layout) -> dict[str, int]:
     roles = {}
-    for role in ("verified", "weights", "id", "annotator"):
+    for role in ("verified", "weights", "id", "annotator", "by"):
         if (name := getattr(layout, role)) is not None:
             roles[role], *others = columns = select_columns(table.names, [name], f"--{role}")
             if others:
@@ -276,6 +291,7 @@ def _checked(
         where = dataclasses.replace(
             where, ids=pa.chunked_array(ids).cast(pa.large_string()).take(rows)
         )
+    score_places = {candidates.columns[0 if candidates.in_list else x] for x in members}
     return LabelledScores(
         scores=scores,
         kind=kind,
@@ -288,7 +304,16 @@ def _checked(
         num_unlabelled=num_unlabelled,
         notes=notes,
         record=_record(candidates, members, layout, percent),
+        groups=_groups(found.texts["by"], rows),
+        telling_columns=frozenset(found.telling | score_places),
     )
+
+
+def _groups(batches: list[pa.Array], rows: NDArray[np.intp]) -> NDArray[np.object_] | None:
+    if not batches:
+        return None
+    texts = pa.chunked_array(batches).cast(pa.large_string()).take(rows).to_pylist()
+    return np.array([(text or "").strip() or None for text in texts], object)
 
 
 def _by_example(

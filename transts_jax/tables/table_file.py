@@ -42,6 +42,7 @@ class Layout:
     weights: str | None = None
     id: str | None = None
     annotator: str | None = None
+    by: str | None = None
     sheet: str | None = None
     header_line: int | None = None
     encoding: str | None = None

@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,6 +18,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
 
 from transts_jax.tables.cells import as_arrow, as_python, as_text, cell_text, is_list
 from transts_jax.tables.table_file import Column
@@ -81,14 +83,23 @@ def _without_nan(value: Any) -> Any:
     return value
 
 
-def _write_workbook(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None:
+def write_workbook(
+    file: BinaryIO,
+    schema: pa.Schema,
+    batches: Batches,
+    title: str = "calibrated",
+    last_choices: Sequence[str] = (),
+) -> None:
+    """Writes one sheet. Its last column offers `last_choices` in a drop-down list."""
     too_large = ValueError(
         f"A sheet holds {SHEET_ROWS:,} rows of {SHEET_COLUMNS:,} columns. Write CSV or Parquet."
     )
     if len(schema) > SHEET_COLUMNS:
         raise too_large
     book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("calibrated")
+    sheet = book.create_sheet(title)
+    if last_choices:
+        _offer_choices(book, sheet, len(schema), last_choices)
     rows = (row for columns in batches for row in zip(*map(as_python, columns), strict=True))
     try:
         for count, row in enumerate(itertools.chain([schema.names], rows), start=1):
@@ -100,6 +111,20 @@ def _write_workbook(file: BinaryIO, schema: pa.Schema, batches: Batches) -> None
         sheet.close()
         raise
     book.save(file)
+
+
+def _offer_choices(book: Any, sheet: Any, column: int, choices: Sequence[str]) -> None:
+    """A list within the rule holds 255 characters and no comma, so it lies on a hidden sheet."""
+    hidden, letter = book.create_sheet("choices"), get_column_letter(column)
+    hidden.sheet_state = "hidden"
+    for choice in choices:
+        hidden.append([_sheet_cell(hidden, choice)])
+    rule = DataValidation("list", f"choices!$A$1:$A${len(choices)}", allow_blank=True)
+    rule.add(f"{letter}2:{letter}{SHEET_ROWS}")
+    sheet.data_validations.append(rule)
+    sheet.freeze_panes = "A2"
+    for index in range(1, column + 1):
+        sheet.column_dimensions[get_column_letter(index)].width = 20
 
 
 def _sheet_cell(sheet: Any, value: Any) -> Any:
@@ -159,7 +184,7 @@ WRITERS: dict[str, Callable[[BinaryIO, pa.Schema, Batches], None]] = {
     **dict.fromkeys((".tsv", ".txt"), functools.partial(_write_delimited, "\t")),
     **dict.fromkeys((".parquet", ".pq"), _write_parquet),
     **dict.fromkeys((".jsonl", ".ndjson"), _write_json_lines),
-    ".xlsx": _write_workbook,
+    ".xlsx": write_workbook,
     ".npy": _write_npy,
     ".npz": _write_npz,
 }

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,20 +134,36 @@ class Assessment:
         filled, z = share > 0, ndtri((1 + check_level("level", level)) / 2)
         value, low, high = (x[filled] for x in spread.interval(level))
         share, gaps = share[filled], value - confidence[filled]
-        errors = np.sqrt(spread.variance[filled])
-        debiased = share @ np.sqrt(np.maximum(gaps**2 - errors**2, 0))
-        # Chance adds at most this to a gap on average. Other scenarios move all the bins together.
-        bias, shifts = (
-            np.sqrt(2 / np.pi) * errors,
-            np.abs(spread.mean[:, filled] - value).max(axis=0),
-        )
-        reaches = np.maximum((high - low) / 2 - shifts, z * errors)
+        debiased = share @ np.sqrt(np.maximum(gaps**2 - spread.variance[filled], 0))
+        # Other scenarios move all the bins together, where chance moves each by itself.
+        shifts = np.abs(spread.mean[:, filled] - value).max(axis=0)
+        reaches = np.maximum(np.maximum(high - value, value - low) - shifts, 0)
         reach = np.linalg.norm(share * reaches) + share @ shifts
+        # On average, chance adds at most this to a gap.
+        bias = np.sqrt(2 / np.pi) * reaches / z
         lowest = max(share @ (np.abs(gaps) - bias), abs(share @ gaps)) - reach
         ends = np.clip(
             [debiased, min(lowest, debiased), share @ np.abs(gaps) + reach], 0, 1
         ).tolist()
         return Estimate(ends[0], ends[1], ends[2], self.basis)
+
+    def metrics(
+        self, names: Sequence[str] | None = None, level: float = 0.9, num_bins: int = NUM_BINS
+    ) -> dict[str, float]:
+        """The metrics that a sample can show, under the keys of `evaluate`."""
+        known: dict[str, Callable[[float], Estimate]] = {
+            "accuracy": self.accuracy,
+            "ece": functools.partial(self.ece, num_bins=num_bins),
+            "adaptive_ece": functools.partial(self.ece, num_bins=num_bins, adaptive=True),
+        }
+        if self.probs is not None:
+            known |= {"nll": self.nll, "brier": self.brier}
+        found: dict[str, float] = {}
+        for name in known if names is None else names:
+            check_choice("metric for verified rows", name, known)
+            keys = name, f"{name}_low", f"{name}_high"
+            found |= dict(zip(keys, known[name](level)[:3], strict=True))
+        return found
 
     def reliability(self, level: float = 0.9, *, num_bins: int = NUM_BINS) -> Diagram:
         """The accuracy in each bin of confidence, with a band, for `report.plot_reliability`."""
@@ -209,7 +226,7 @@ class Assessment:
         return self._mean(self.evidence.entry_of(gaps, (-limit, limit)), level)
 
     def by(self, groups: ArrayLike) -> dict[Any, "Assessment"]:
-        """Splits the rows into slices by a value for each row. Missing values form the slice None."""
+        """Splits the rows into slices by a value for each. Missing values form the slice None."""
         column = checks.as_array(groups, "groups")
         column = checks.as_column(column, "groups", self.evidence.num_given, "the audited table")
         members: dict[Any, list[int]] = {}

@@ -13,19 +13,18 @@ from transts_jax.api import doubts
 from transts_jax.api.auditing import noisy_fit
 from transts_jax.api.auditing.assessment import Assessment
 from transts_jax.api.auditing.evidence import Evidence
-from transts_jax.api.auditing.plans import Plan, strata_of
+from transts_jax.api.auditing.plans import Plan, check_table, strata_of
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.fitting import calibrator_of
 from transts_jax.api.rules import PredictionSets, Threshold
 from transts_jax.calibrators import Fitted, auto
 from transts_jax.calibrators.auto import revision
-from transts_jax.calibrators.method import EVIDENCE
 from transts_jax.core.problems import advice
 from transts_jax.guarantees import sampling, sets
 from transts_jax.guarantees.intervals import Checks, Quantity
 from transts_jax.guarantees.sampling import Forecast, Values
 from transts_jax.inputs.checks import Floats, Ints
-from transts_jax.inputs.held_out import HeldOut, check_held_out
+from transts_jax.inputs.held_out import HeldOut
 from transts_jax.options import check_level, true_or_false
 
 
@@ -143,8 +142,7 @@ def audit(
     Warns:
         CalibrationWarning: When the evidence is weaker than it may seem.
     """
-    known: dict[str, Any] = {"weights": weights, "class_names": class_names, "evidence": EVIDENCE}
-    rows = check_held_out(logits, probs, labels, **known)
+    rows = check_table(logits, labels, probs, weights, class_names)
     found = audit_checked(rows, verified_labels, plan, random_sample, keep_top_class, calibrator)
     doubts.warn(found.warnings)
     return found if groups is None else dataclasses.replace(found, slices=found.by(groups))
@@ -174,7 +172,7 @@ def audit_checked(
         params, found = jax.device_get(revision.merged(params, found, revised))
         readings.append(noisy_fit.revised(fit.params, revised.revision, rows))
     elif keep_top_class:
-        params, found = params | {"keeps_top_class": np.float32(1)}, found | {"share_changed": 0}
+        params, found = params | {"keeps_top_class": np.ones(())}, found | {"share_changed": 0}
     probs = noisy_fit.calibrated(params, rows)
     readings = readings or [noisy_fit.inferred(params, rows, probs)]
     evidence = Evidence(

@@ -97,7 +97,7 @@ class Evidence:
         return self.entry_of(1 - shares / shares.sum(axis=1, keepdims=True), is_count=True)
 
     def more_checks(self) -> list[tuple[int, float]]:
-        """Rising numbers of further checks, each with the share of the uncertainty that it leaves."""
+        """Rising numbers of further checks, each with the share of the variance that it leaves."""
         num_rows, num_drawn = int(self.checks.sizes.sum()), int(self.checks.counts.sum())
         steps = np.ceil(10 * 1.15 ** np.arange(100))
         # Two digits are all that a forecast is good for.

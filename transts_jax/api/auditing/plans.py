@@ -105,7 +105,7 @@ class Plan:
         return dataclasses.replace(self, rounds=(*self.rounds, added))
 
     def forecast(self, num_rows: int | None = None, *, level: float = 0.9) -> Forecast:
-        """Half the width that the accuracy's interval should have, after this many checks in all."""
+        """Half the width that the accuracy's interval should have with this many checks in all."""
         least = int(np.minimum(self.strata.sizes, sampling.LEAST_CHECKS).sum())
         count = whole_number(least)("num_rows", len(self.rows) if num_rows is None else num_rows)
         return sampling.forecast(self.strata, count, check_level("level", level))
@@ -179,6 +179,19 @@ def _plan_in(record: dict[str, Any]) -> Plan:
     return plan
 
 
+def check_table(
+    logits: Any = None,
+    labels: Any = None,
+    probs: Any = None,
+    weights: Any = None,
+    class_names: Any = None,
+) -> HeldOut:
+    """Checks the table of a plan or an audit. No answer may decide which of its rows count."""
+    return check_held_out(
+        logits, probs, labels, weights=weights, class_names=class_names, evidence=EVIDENCE
+    )
+
+
 def plan_checks(
     logits: ArrayLike | None = None,
     labels: ArrayLike | None = None,
@@ -203,11 +216,10 @@ def plan_checks(
     """
     num_rows = whole_number(sampling.LEAST_CHECKS)("num_rows", num_rows)
     seed, uniform = check_seed("seed", seed), true_or_false("uniform", uniform)
-    known: dict[str, Any] = {"weights": weights, "class_names": class_names, "evidence": EVIDENCE}
-    rows = check_held_out(logits, probs, labels, **known)
+    rows = check_table(logits, labels, probs, weights, class_names)
     if num_rows > len(rows.places):
         raise ValueError(
-            f"The table has only {len(rows.places):,} labelled rows, so {num_rows:,} cannot be drawn."
+            f"Only {len(rows.places):,} rows have a label, so {num_rows:,} cannot be drawn."
         )
     fit = noisy_fit.fit_on_noisy_labels(rows, calibrator)
     calibrated = noisy_fit.calibrated(fit.params, rows)

@@ -1,0 +1,181 @@
+"""The sheet of rows to check: writing it for a person to fill in, and reading the answers back."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from transts_jax.api import Plan
+from transts_jax.core.files import replace_atomically
+from transts_jax.inputs.checks import Ints
+from transts_jax.inputs.text_files import guard_formula
+from transts_jax.inputs.votes import MISSING
+from transts_jax.tables.cells import as_arrow, as_text
+from transts_jax.tables.formats import open_table
+from transts_jax.tables.labels import LabelColumns, class_indices
+from transts_jax.tables.names import (
+    NameIndex,
+    fold,
+    listed,
+    numbered,
+    says_scores,
+    select_columns,
+    words,
+)
+from transts_jax.tables.reading import LabelledScores
+from transts_jax.tables.table_file import Layout, TableFile
+from transts_jax.tables.writing import WRITERS, write_workbook
+
+KEY, ANSWER = "check_id", "true_class"
+SHEET_FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
+_GIVES_AWAY = {"label", "labels", "predicted", "target", "truth", "true", "y"}
+
+
+def plan_beside(sheet: Path) -> Path:
+    """Where the plan of a sheet is kept."""
+    return sheet.with_name(f"{sheet.stem}.plan.json")
+
+
+def _keys(plan: Plan, rows: NDArray[np.intp]) -> list[str]:
+    """Text that no spreadsheet takes for a number or a date, and that tells plans apart."""
+    identity = repr((plan.fingerprint, plan.seed)).encode() + plan.rounds[0].astype("<i8").tobytes()
+    return [f"check_{hashlib.sha256(identity).hexdigest()[:4]}_{row}" for row in rows.tolist()]
+
+
+def _classes(table: LabelledScores, layout: Layout) -> list[str]:
+    """What the table's own labels call the classes."""
+    counted = [str(x + (layout.label_base or 0)) for x in range(table.num_classes)]
+    return list(table.class_names or counted)
+
+
+def _own_columns(file: TableFile, table: LabelledScores, chosen: Sequence[str]) -> list[int]:
+    """Someone who sees the label or the prediction tends to confirm it."""
+    if chosen:
+        return select_columns(file.names, chosen, "--columns")
+    free = [column for column in range(len(file.names)) if column not in table.telling_columns]
+    hidden = [x for x in free if says_scores(file.names[x]) or words(file.names[x]) & _GIVES_AWAY]
+    if hidden:
+        names = listed(file.names[column] for column in hidden)
+        table.notes.append(f"Hid {names}, which may give the answer away. See --columns.")
+    return [column for column in free if column not in hidden]
+
+
+def _cells_at(file: TableFile, columns: list[int], places: NDArray[np.int64]) -> list[pa.Array]:
+    """The cells of some rows, in the order of `places`."""
+    parts = []
+    for batch in file.with_progress("Reading"):
+        wanted = np.flatnonzero(np.isin(batch.places, places))
+        parts.append([as_arrow(batch.columns[x], file.types[x]).take(wanted) for x in columns])
+    order = np.argsort(np.argsort(places))
+    return [pa.concat_arrays(list(pieces)).take(order) for pieces in zip(*parts, strict=True)]
+
+
+def write_sheet(
+    source: Path,
+    layout: Layout,
+    table: LabelledScores,
+    plan: Plan,
+    target: Path,
+    *,
+    columns: Sequence[str] = (),
+    shown: Collection[str] = (),
+    answers: Ints | None = None,
+) -> list[str]:
+    """Writes the plan's latest rows with an empty column for the answer, and returns the columns.
+
+    Args:
+        source, layout, table: The file of scores, how it was read, and what it held.
+        plan: Made for `table`. Its rows are in random order.
+        target: Its extension is one of `SHEET_FORMATS`.
+        columns: The file's own columns to copy. By default, all that do not hint at the answer.
+        shown: Any of "label" and "prediction".
+        answers: The true class of each row of the table, to write the sheet already filled in.
+    """
+    rows, classes = plan.new_rows, _classes(table, layout)
+    places = table.row_names.places[rows]
+    with open_table(source, layout) as file:
+        own = _own_columns(file, table, columns)
+        copied = list(zip([file.names[x] for x in own], _cells_at(file, own, places), strict=True))
+    if table.row_names.ids is None:
+        copied.insert(0, (table.row_names.place, pa.array(places)))
+    if "label" in shown:
+        votes = table.labels[rows].reshape(len(rows), -1)
+        labels = [", ".join(classes[x] for x in row if x != MISSING) for row in votes]
+        copied.append(("given_label", pa.array(labels)))
+    if "prediction" in shown:
+        copied.append(("prediction", pa.array(classes).take(table.top_classes[rows])))
+
+    sheet, suffix = {KEY: pa.array(_keys(plan, rows))}, target.suffix.lower()
+    for name, cells in copied:
+        while fold(name) in {*map(fold, sheet), fold(ANSWER)}:
+            name += "_input"
+        sheet[name] = cells
+    sheet[ANSWER] = pa.nulls(len(rows), pa.string())
+    if answers is not None:
+        sheet[ANSWER] = pa.array(classes).take(answers[rows])
+    if suffix in (".csv", ".tsv"):
+        sheet = {guard_formula(name): _guarded(cells) for name, cells in sheet.items()}
+    schema = pa.schema([(name, cells.type) for name, cells in sheet.items()])
+    with replace_atomically(target) as out:
+        if suffix == ".xlsx":
+            write_workbook(out, schema, [list(sheet.values())], "checks", last_choices=classes)
+            return list(sheet)
+        # Without this mark, Excel reads a CSV file in the local code page.
+        out.write("\ufeff".encode() if suffix == ".csv" else b"")
+        WRITERS[suffix](out, schema, [list(sheet.values())])
+    return list(sheet)
+
+
+def _guarded(cells: pa.Array) -> pa.Array:
+    return pa.array(
+        [text and guard_formula(text) for text in as_text(cells).to_pylist()], pa.string()
+    )
+
+
+def read_answers(
+    paths: Sequence[Path], column: str | None, plan: Plan, table: LabelledScores, layout: Layout
+) -> Ints:
+    """Returns each row's verified class or -1. The sheets may be sorted, split or incomplete."""
+    answers = np.full(len(table.scores), MISSING, np.int32)
+    rows = dict(zip(_keys(plan, plan.rows), plan.rows.tolist(), strict=True))
+    classes = list(table.class_names or numbered(table.num_classes))
+    base = layout.label_base if layout.label_base is not None or table.class_names else 0
+    for path in paths:
+        with open_table(
+            path, Layout(label=(column or ANSWER,), id=KEY, encoding=layout.encoding)
+        ) as file:
+            keys, given = _keys_and_answers(file, column)
+            found = class_indices(given, classes, base, np.zeros(len(keys), np.intp))[:, 0]
+            for index in np.flatnonzero(found != MISSING).tolist():
+                if (row := rows.get(keys[index].strip())) is None:
+                    raise ValueError(
+                        f"The {KEY} {listed([keys[index]])} in {given.where[index]} is not in the "
+                        "plan. Pass the plan of the latest round as --plan."
+                    )
+                if answers[row] not in (MISSING, found[index]):
+                    raise ValueError(
+                        f"The answer in {given.where[index]} contradicts an earlier one for "
+                        f"{keys[index]}. Settle on one."
+                    )
+                answers[row] = found[index]
+            if (found == MISSING).all():
+                raise ValueError(
+                    f"No row has an answer in {column or ANSWER!r}. Fill it in, or name another "
+                    "column with --answer-column."
+                )
+    return answers
+
+
+def _keys_and_answers(file: TableFile, column: str | None) -> tuple[list[str], LabelColumns]:
+    if (key := NameIndex(file.names).find(KEY)) is None:
+        raise ValueError(f"It needs the one column {KEY!r} that transts plan wrote.")
+    answer, *others = select_columns(file.names, [column or ANSWER], "--answer-column")
+    if others:
+        raise ValueError("--answer-column takes one column.")
+    batches = list(file.batches())
+    where = file.where(np.concatenate([batch.places for batch in batches]))
+    keys = [text or "" for batch in batches for text in as_text(batch.columns[key]).to_pylist()]
+    return keys, LabelColumns.from_columns([[as_text(x.columns[answer]) for x in batches]], where)

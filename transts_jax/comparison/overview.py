@@ -40,6 +40,7 @@ class Overview:
         calibrated_accuracy: That of `method`, whose confidence the thresholds apply to.
         cutoffs: By the precision that each must reach.
         next_checks: None if there are checks enough.
+        warnings: Those about the checks.
     """
 
     level: float
@@ -82,7 +83,8 @@ class Overview:
         """Also says what more checks would buy."""
         found = cls.of(audit.uncalibrated, audit, audit.calibrator.method, level)
         next_checks = _next_checks(audit, found.accuracy, level)
-        return dataclasses.replace(found, next_checks=next_checks, warnings=audit.warnings)
+        own = tuple(x for x in audit.warnings if x not in audit.calibrator.warnings)
+        return dataclasses.replace(found, next_checks=next_checks, warnings=own)
 
     def with_slices(self, before: Assessment, groups: Any) -> "Overview":
         """Adds the figures for each value of `groups`, the largest slice first."""

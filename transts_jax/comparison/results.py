@@ -106,7 +106,11 @@ class Comparison:
         ]
         if gains:
             return min(gains, key=lambda result: result.metrics["brier"])
-        return self.by_method[choose(self._losses(), UNCALIBRATED)]
+        name = choose(losses := self._losses(), UNCALIBRATED)
+        # A few checks cannot rank close methods, so the default stays unless it is clearly beaten.
+        if self.num_judges and name != UNCALIBRATED and "auto" in losses:
+            name = choose(losses, "auto")
+        return self.by_method[name]
 
     @property
     def by_reading(self) -> dict[float, Result]:

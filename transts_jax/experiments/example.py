@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 
 from transts_jax import api
-from transts_jax.comparison.overview import Overview
 from transts_jax.core.files import write_text
 from transts_jax.core.progress import say
 from transts_jax.experiments.config import default_config
 from transts_jax.experiments.run import calibrate
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.inputs.checks import Floats, Ints
-from transts_jax.report.decisions import about_model
-from transts_jax.report.verdict import print_words
+from transts_jax.report.decisions import in_cell
+from transts_jax.report.table import print_cells
 from transts_jax.scores import Scores, load_scores
 from transts_jax.tables import Layout, read_labelled_table
 from transts_jax.tables.check_sheets import plan_beside, write_sheet
@@ -24,7 +23,7 @@ from transts_jax.tables.check_sheets import plan_beside, write_sheet
 TITLE = "Fashion-MNIST with 40% symmetric label noise"
 WORKDIR = Path("runs/demo")
 _FILE = "example_scores.npz"
-_NUM_CHECKS, _PRECISION = 200, 0.9
+_CHECKS_PER_ROUND, _PRECISION = 200, 0.9
 
 
 def load_example() -> Scores:
@@ -49,31 +48,37 @@ def run_demo(workdir: Path | None = None) -> None:
     labelled, unlabelled = workdir / "labelled.csv", workdir / "new.csv"
     _write_table(labelled, scores, scores.val_logits, scores.val_labels)
     _write_table(unlabelled, scores, scores.test_logits)
-    _show_checks(scores, labelled, workdir / "answered.csv")
-    say(f"Wrote {labelled}, {unlabelled} and answered.csv, to try the other commands on")
+    _show_checks(scores, labelled)
+    say(f"Wrote {labelled}, {unlabelled} and two sheets of answers, to try the other commands on")
 
 
-def _show_checks(scores: Scores, labelled: Path, sheet: Path) -> None:
-    """Plans checks of the table, answers them from the example's true classes, and audits it."""
+def _show_checks(scores: Scores, labelled: Path) -> None:
+    """Plans two rounds of checks, answers them from the example's true classes, and audits."""
     layout, truth = Layout(label=("label",)), scores.val_clean_labels
     assert truth is not None
     table = read_labelled_table(labelled, "logits", layout)
-    plan = api.plan_checks(table.scores, table.labels, num_rows=_NUM_CHECKS)
-    answers = np.where(np.isin(np.arange(len(truth)), plan.rows), truth, -1)
-    write_sheet(labelled, layout, table, plan, sheet, answers=answers)
-    plan.save(plan_beside(sheet))
-    audits = {
-        "From the noisy validation labels alone:": api.audit(
-            table.scores, table.labels, calibrator=next(iter(plan.fits.values()))
-        ),
-        f"After checking {_NUM_CHECKS} of those rows:": api.audit(
-            table.scores, table.labels, verified_labels=answers, plan=plan
-        ),
-    }
-    for title, audit in audits.items():
-        model = about_model(Overview.of_audit(audit))
-        print(f"\n{title}")
-        print_words(f"{model} {audit.threshold(_PRECISION)} {audit.sets()}")
+    arrays = table.scores, table.labels
+    fit = api.fit(*arrays)
+    first = api.plan_checks(*arrays, num_rows=_CHECKS_PER_ROUND, calibrator=fit)
+    lines = [_line("Noisy labels alone", api.audit(*arrays, calibrator=fit))]
+    for number, plan in enumerate((first, first.extend(_CHECKS_PER_ROUND)), start=1):
+        answers = np.where(np.isin(np.arange(len(truth)), plan.rows), truth, -1)
+        sheet = labelled.with_name(f"answers{number}.csv")
+        write_sheet(labelled, layout, table, plan, sheet, answers=answers)
+        plan.save(plan_beside(sheet))
+        audit = api.audit(*arrays, verified_labels=answers, plan=plan)
+        lines.append(_line(f"{len(plan.rows)} rows checked", audit))
+    shares = np.mean(table.top_classes == truth), np.mean(table.labels != truth)
+    lines.append(["The truth", "", *(f"{100 * share:.1f}" for share in shares), ""])
+    headings = "Evidence", "Basis", "Accuracy %", "Wrong labels %", "Automated rows %"
+    print()
+    print_cells(headings, lines, f"What checks buy, with a precision of {_PRECISION:.0%} wanted")
+
+
+def _line(title: str, audit: api.Audit) -> list[str]:
+    estimates = audit.uncalibrated.accuracy(), audit.noise_rate()
+    share = audit.threshold(_PRECISION).share
+    return [title, audit.basis, *map(in_cell, estimates), f"{100 * share:.0f}"]
 
 
 def _write_table(path: Path, scores: Scores, logits: Floats, labels: Ints | None = None) -> None:

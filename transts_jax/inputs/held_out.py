@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import warnings
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -11,10 +10,9 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-from transts_jax.core.problems import CalibrationWarning
 from transts_jax.inputs import checks
 from transts_jax.inputs.blocks import read_blocks
-from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.inputs.columns import in_class_order, with_class_names
 from transts_jax.inputs.conversion import (
     TO_LOGITS,
@@ -25,7 +23,7 @@ from transts_jax.inputs.conversion import (
     pick_kind,
 )
 from transts_jax.inputs.positions import ClassAxis, Positions, lay_out
-from transts_jax.inputs.votes import Labels, check_optional_labels, check_rows, is_crowd
+from transts_jax.inputs.votes import Labels, check_rows, is_crowd
 
 # An accelerator is faster on whole arrays, so there blocks are only for what might not fit.
 MOST_SCORES_WHOLE = {"cpu": 2**22, "accelerator": 2**27}
@@ -98,19 +96,8 @@ class HeldOut:
             raise ValueError(f"{name} has {found} classes, not {self.labels.num_classes}.")
         return HeldOut(table, "logits", name, self.labels, self._positions)
 
-    def with_verified(self, verified_labels: Any) -> "HeldOut":
-        """The same rows, with the true class of some. Rows that were left out stay out."""
-        verified = check_optional_labels(
-            verified_labels,
-            "verified_labels",
-            self.num_given,
-            self.labels.num_classes,
-            scores_name=self._name,
-            class_names=self.labels.class_names,
-        )
-        if num_lost := np.count_nonzero(np.delete(verified, self.places) >= 0):
-            doubt = f"{num_lost:,} verified rows have no label or no weight, and were left out."
-            warnings.warn(doubt, CalibrationWarning, stacklevel=4)
+    def with_verified(self, verified: Ints) -> "HeldOut":
+        """The same rows, with a checked true class or -1 for each row of the caller's table."""
         rows = copy.copy(self)
         rows.labels = self.labels._replace(verified=verified[self.places])
         return rows

@@ -70,7 +70,10 @@ def about_automation(found: Overview) -> str:
         verb = "can be promised" if found.is_verified else "seems"
         more = found.cutoffs[precision].more_checks
         remedy = f" About {more:,} more checks would probably allow one." if more else ""
-        return f"Nothing can be automated yet: no threshold {verb} to reach a precision of {precision:.0%}.{remedy}"
+        return (
+            f"Nothing can be automated yet: no threshold {verb} to reach a precision of "
+            f"{precision:.0%}.{remedy}"
+        )
     cutoff, share, *_ = found.cutoffs[precision]
     rows = "every row"
     if cutoff:

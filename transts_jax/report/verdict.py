@@ -42,9 +42,7 @@ def caveats(comparison: Comparison) -> list[str]:
         )
     elif comparison.num_judges is not None:
         found.append("The methods are judged by auto's estimate of the truth, which favours it.")
-    # Without verified rows, the audit only repeats the doubts of the fit.
-    has_checks = comparison.num_judges is not None
-    return found + list(overview.warnings if overview and has_checks else ())
+    return found + list(overview.warnings if overview else ())
 
 
 def _percent(result: Result, name: str) -> str:

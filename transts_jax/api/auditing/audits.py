@@ -25,6 +25,7 @@ from transts_jax.guarantees.intervals import Checks, Quantity
 from transts_jax.guarantees.sampling import Forecast, Values
 from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.inputs.held_out import HeldOut
+from transts_jax.inputs.votes import MISSING, check_optional_labels
 from transts_jax.options import check_level, true_or_false
 
 
@@ -161,7 +162,8 @@ def audit_checked(
     """Audits checked rows without a warning. `same_model` is False if a plan saw other scores."""
     keep_top_class = true_or_false("keep_top_class", keep_top_class)
     _check_design(noisy, plan, true_or_false("random_sample", random_sample), same_model)
-    rows = noisy if verified_labels is None else noisy.with_verified(verified_labels)
+    answers = _checked_answers(verified_labels, noisy)
+    rows = noisy.with_verified(answers)
     verified = rows.labels.verified
     checks = _sample(verified, plan, random_sample)
     fit = noisy_fit.fit_on_noisy_labels(noisy, calibrator or (plan and plan.fit_on(noisy)))
@@ -188,7 +190,7 @@ def audit_checked(
     assessed = Assessment.of(evidence, probs)
     found = found | (_verified_findings(assessed, rows) if checks else {})
     final = calibrator_of("auto", Fitted(params, auto.with_findings(params, found, rows)), rows)
-    warnings = (*_doubts(evidence, verified, plan), *(() if checks else final.warnings))
+    warnings = (*_doubts(evidence, answers, plan), *(() if checks else final.warnings))
     return Audit(**vars(assessed), calibrator=final, rows=rows, warnings=warnings)
 
 
@@ -204,6 +206,15 @@ def _check_design(rows: HeldOut, plan: Any, random_sample: bool, same_model: boo
             )
         )
     plan.check_made_for(rows, same_model=same_model)
+
+
+def _checked_answers(verified_labels: Any, rows: HeldOut) -> Ints:
+    if verified_labels is None:
+        return np.full(rows.num_given, MISSING, np.int32)
+    shape, names = (rows.num_given, rows.labels.num_classes), rows.labels.class_names
+    return check_optional_labels(
+        verified_labels, "verified_labels", *shape, scores_name=rows.kind, class_names=names
+    )
 
 
 def _sample(verified: Ints, plan: Plan | None, random_sample: bool) -> Checks | None:
@@ -232,8 +243,10 @@ def _verified_findings(assessed: Assessment, rows: HeldOut) -> dict[str, Any]:
     }
 
 
-def _doubts(evidence: Evidence, verified: Ints, plan: Plan | None) -> Iterator[str]:
-    num_others = int(np.sum(verified >= 0)) - evidence.num_checked
+def _doubts(evidence: Evidence, answers: Ints, plan: Plan | None) -> Iterator[str]:
+    num_others = np.count_nonzero(answers[evidence.places] >= 0) - evidence.num_checked
+    if num_left_out := np.count_nonzero(np.delete(answers, evidence.places) >= 0):
+        yield f"{num_left_out:,} verified rows have no label or no weight, and were left out."
     if evidence.num_unanswered:
         yield (
             f"{evidence.num_unanswered:,} of the {len(evidence.checks.rows):,} planned checks have "

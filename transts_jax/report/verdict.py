@@ -71,8 +71,8 @@ def _about_confidence(comparison: Comparison) -> str:
     elif high - low > 2 * _NOTABLE_GAP:
         lean = "which lies within the range of its accuracy"
     return (
-        f"{accuracy}The model's confidence is {claimed:.1%} on average, {lean}. Its calibration error "
-        f"(ECE) is {_percent(before, 'ece')}."
+        f"{accuracy}The model's confidence is {claimed:.1%} on average, {lean}. Its calibration "
+        f"error (ECE) is {_percent(before, 'ece')}."
     )
 
 

@@ -246,3 +246,14 @@ def test_inference_needs_a_calibrator_that_knows_the_noise():
     trusting = tj.fit(CASE.logits, CASE.labels, method="temperature")
     with pytest.raises(ValueError, match="takes its labels as true"):
         tj.infer_classes(trusting, CASE.logits, CASE.labels)
+
+
+def test_verified_rows_reveal_wrong_labels_that_the_model_has_learnt():
+    def truth(case):
+        return np.where(np.arange(len(case.labels)) % 4, case.clean_labels, 0)
+
+    verified = np.where(np.arange(NUM_ROWS) < 200, truth(CASE), -1)
+    calibrator = tj.fit(CASE.logits, CASE.labels, verified_labels=verified)
+    found, rate = calibrator.findings, np.mean(CASE.labels != truth(CASE))
+    assert found.range.noise_rate_low < rate < found.range.noise_rate_high
+    assert calibrator.predict_proba(TEST.logits)[:, 0].mean() == pytest.approx(0.4, abs=0.05)

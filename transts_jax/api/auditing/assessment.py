@@ -184,10 +184,13 @@ class Assessment:
         if (index := thresholds.last_safe(spread, claimed, precision, level)) is not None:
             share = spread.mass[0, index] / spread.mass[0, -1]
             return SafeCutoff(float(cutoffs[index]), float(share), float(spread.value[index]))
-        for more, factor in self.evidence.more_checks():
-            if thresholds.last_safe(spread.scaled(factor), claimed, precision, level) is not None:
-                return SafeCutoff(None, more_checks=more)
-        return SafeCutoff(None)
+
+        def is_enough(factor: float) -> bool:
+            return (
+                thresholds.last_safe(spread.scaled(factor), claimed, precision, level) is not None
+            )
+
+        return SafeCutoff(None, more_checks=self.evidence.checks_until(is_enough))
 
     def forecast(self, level: float = 0.9) -> dict[int, float]:
         """Half the width that the accuracy's interval should have after so many more checks."""

@@ -76,8 +76,9 @@ class Audit(Assessment):
         def targets(factor: float) -> Values:
             return sets.targets(coverage, [spread.scaled(factor) for spread in misses], shares)
 
-        enough = (more for more, factor in evidence.more_checks() if targets(factor).max() < 1)
-        more_checks = next(enough, None) if targets(1).max() >= 1 else None
+        more_checks = None
+        if targets(1).max() >= 1:
+            more_checks = evidence.checks_until(lambda factor: targets(factor).max() < 1)
         cutoffs = np.broadcast_to(curves.cutoffs(targets(1)), evidence.num_classes)
         return PredictionSets(
             coverage=coverage,

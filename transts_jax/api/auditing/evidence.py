@@ -1,6 +1,7 @@
 """What is known of each row's true class, and the quantities that follow from it."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from transts_jax.guarantees.intervals import Cells, Checks, Quantity, Spread, sp
 from transts_jax.guarantees.sampling import Indices, Values
 from transts_jax.inputs.checks import Floats
 from transts_jax.inputs.votes import Crowd
+
+# Checks that would only just be enough turn out too few about half the time.
+_MARGIN = 2.0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -107,6 +111,10 @@ class Evidence:
             (int(more), (num_rows / (num_drawn + more) - 1) / (num_rows / num_drawn - 1))
             for more in added[added > 0]
         ]
+
+    def checks_until(self, is_enough: Callable[[float], Any]) -> int | None:
+        """The fewest further checks whose share of the variance passes a test, if any do."""
+        return next((more for more, x in self.more_checks() if is_enough(_MARGIN * x)), None)
 
     def _answered(self, values: Any) -> Values:
         return np.where(self.checks.classes >= 0, values, np.nan).astype(float)

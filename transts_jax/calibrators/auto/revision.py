@@ -27,6 +27,8 @@ from transts_jax.core.runtime import jit_lightly
 
 # Labels that the fit took as clean may yet prove wrong.
 _LEAST_NOISE = 0.003
+# In log-odds against the top class.
+_FAR = 2.5
 # The Brier score keeps a few far outliers from setting the confidence. The NLL guards the tails.
 _NLL_SHARE = 0.2
 _TOLERANCE, _MOST_STEPS = 0.005, 100
@@ -48,6 +50,7 @@ class Revision(NamedTuple):
 
     Attributes:
         of_scores, of_votes: The fit's own two terms.
+        of_far_scores: The part of the first beyond `_FAR`, since shared mistakes flatten the tails.
         voted, top, both: The class's share of the votes, whether it is the top class, and their
             product, which is where shared mistakes lie.
         biases: One for each class.
@@ -55,26 +58,34 @@ class Revision(NamedTuple):
 
     of_scores: Any
     of_votes: Any
+    of_far_scores: Any
     voted: Any
     top: Any
     both: Any
     biases: Any
 
 
-_REVISION_SCALES = Revision(of_scores=0.4, of_votes=0.4, voted=1.0, top=0.8, both=1.0, biases=0.5)
+_REVISION_SCALES = Revision(of_scores=0.4, of_votes=0.4, of_far_scores=0.4, voted=1.0, top=0.8, both=1.0, biases=0.5)
 
 
 class _MapChange(NamedTuple):
-    """The logarithms of factors of the whole map and of each slope, and additions to its terms."""
+    """How the map changes. The first three are logarithms of factors.
+
+    Attributes:
+        level: Of the whole map.
+        bend, slopes: Of the curve's slopes: in proportion to their knots, and each by itself.
+        margin, top, biases: Added to the coefficient of the margin, to every offset, and by class.
+    """
 
     level: Any
+    bend: Any
     slopes: Any
     margin: Any
     top: Any
     biases: Any
 
 
-_CHANGE_SCALES = _MapChange(level=1.0, slopes=0.2, margin=0.2, top=0.5, biases=SCALES.biases)
+_CHANGE_SCALES = _MapChange(level=1.0, bend=1.0, slopes=0.2, margin=0.2, top=0.5, biases=SCALES.biases)
 
 
 def _read(params: Params, logits: Array) -> tuple[Rows, ConfidenceMap]:
@@ -95,7 +106,8 @@ def _terms(params: Params, logits: Array, votes: Votes) -> Revision:
         jnp.ones_like(voted), votes, noise, params.get("annotator_odds")
     )
     of_scores = jnp.where(is_top, 0, -jnp.maximum(curve.log_odds(rows), -30))
-    return Revision(of_scores, jnp.log(of_votes + 1e-30), voted, is_top, voted * is_top, 1)
+    far = jnp.minimum(of_scores + _FAR, 0)
+    return Revision(of_scores, jnp.log(of_votes + 1e-30), far, voted, is_top, voted * is_top, 1)
 
 
 def _log_chances(revision: Revision, terms: Revision) -> Float[Array, "n k"]:
@@ -149,7 +161,7 @@ def _changed(curve: ConfidenceMap, change: _MapChange) -> ConfidenceMap:
     factor, is_free = jnp.exp(change.level), len(change.biases) > 2
     offsets = factor * curve.offsets + change.biases[:, None] - change.biases[None]
     return curve._replace(
-        slopes=factor * jnp.exp(change.slopes) * curve.slopes,
+        slopes=factor * jnp.exp(change.bend * KNOTS + change.slopes) * curve.slopes,
         row_terms=(factor * curve.row_terms).at[0].add(is_free * change.margin),
         offsets=offsets + is_free * change.top,
     )
@@ -166,7 +178,7 @@ def _fit_map(rows: Rows, curve: ConfidenceMap, truth: Array, weights: Array) -> 
 
     step, by_class = lax.rsqrt(10 + weights.sum() / 10), jnp.sum(weights[:, None] * truth, axis=0)
     biases = lax.rsqrt(_CHANGE_SCALES.biases**-2 + by_class / 5)
-    steps = _MapChange(step, jnp.full(len(KNOTS), 2 * step), step, step, biases)
+    steps = _MapChange(step, step, jnp.full(len(KNOTS), 2 * step), step, step, biases)
     return _changed(curve, _minimise(cost, steps))
 
 

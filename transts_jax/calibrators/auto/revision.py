@@ -65,7 +65,9 @@ class Revision(NamedTuple):
     biases: Any
 
 
-_REVISION_SCALES = Revision(of_scores=0.4, of_votes=0.4, of_far_scores=0.4, voted=1.0, top=0.8, both=1.0, biases=0.5)
+_REVISION_SCALES = Revision(
+    of_scores=0.4, of_votes=0.4, of_far_scores=0.4, voted=1.0, top=0.8, both=1.0, biases=0.5
+)
 
 
 class _MapChange(NamedTuple):
@@ -85,7 +87,9 @@ class _MapChange(NamedTuple):
     biases: Any
 
 
-_CHANGE_SCALES = _MapChange(level=1.0, bend=1.0, slopes=0.2, margin=0.2, top=0.5, biases=SCALES.biases)
+_CHANGE_SCALES = _MapChange(
+    level=1.0, bend=1.0, slopes=0.2, margin=0.2, top=0.5, biases=SCALES.biases
+)
 
 
 def _read(params: Params, logits: Array) -> tuple[Rows, ConfidenceMap]:

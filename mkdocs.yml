@@ -37,6 +37,7 @@ plugins:
 nav:
   - Tutorials:
       - index.md
+      - checks.md
       - first-experiment.md
   - How-to guides:
       - choosing.md
@@ -52,6 +53,7 @@ nav:
       - extending.md
   - Reference:
       - api.md
+      - audit.md
       - calibrators.md
       - estimators.md
       - metrics.md
@@ -65,6 +67,7 @@ nav:
   - Explanation:
       - transts.md
       - auto.md
+      - guarantees.md
       - npc.md
       - architecture.md
       - reproduction.md

@@ -30,12 +30,12 @@ def test_plain_temperature_scaling_loses_at_40_percent_noise(comparison):
     assert order(comparison)[2:] == ["uncalibrated", "temperature"]
     assert comparison.recommended.method in ("auto", "temperature+noise")
     assert "noise-corrected" in caveats(comparison)[0]
-    labels, confidence, advice = verdict(comparison).values()
+    *opening, labels, confidence, advice = verdict(comparison).values()
     assert comparison.findings.diagnostics["noise_rate"] == pytest.approx(0.4, abs=0.02)
     assert labels.startswith("About 4") or labels.startswith("About 39")
     assert "over-confident" in confidence
     assert advice.startswith("Use ")
-    assert " ".join([labels, confidence, advice]).count("right in") == 1
+    assert " ".join([*opening, labels, confidence, advice]).count("right in") == 1
 
 
 def test_the_same_labels_declared_clean_would_prefer_it():

@@ -78,7 +78,7 @@ def test_a_bad_matrix_is_named(transition, message):
 
 def test_a_matrix_that_implies_an_impossible_accuracy_gets_a_warning():
     labels = np.arange(400) % 2
-    with pytest.warns(tj.CalibrationWarning, match="accuracy would be 175%"):
+    with pytest.warns(tj.CalibrationWarning, match="accuracy would be impossibly high"):
         tj.evaluate(
             np.eye(2)[labels], labels, transition=[[0.7, 0.3], [0.3, 0.7]], metrics=["accuracy"]
         )

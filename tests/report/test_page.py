@@ -38,8 +38,8 @@ def test_the_sections_follow_the_verdict(path):
     page = path.read_text(encoding="utf-8")
     assert page.index("What should be used?") < page.index("noise-corrected") < page.index("<h2>")
     assert re.findall("<h2>(.*)</h2>", page) == [
-        *("Reliability, before and after", "Methods", "Label noise", "Sensitivity to τ"),
-        *("Choosing a threshold", "The likeliest wrong labels"),
+        *("Choosing a threshold", "Reliability, before and after", "Methods", "Label noise"),
+        *("Sensitivity to τ", "The likeliest wrong labels"),
     ]
 
 

@@ -135,6 +135,8 @@ class Threshold(Rule):
             f"Accepting the predictions with a confidence of at least {self.cutoff:.4f} automates "
             f"{self.share:.0%} of the rows."
         )
+        if self.cutoff == 0:
+            rows = "The threshold accepts all the predictions."
         if self.basis == "estimated":
             return f"{rows} At least {target} of them seem to be right. {_NO_GUARANTEE}"
         return (

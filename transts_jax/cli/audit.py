@@ -97,6 +97,8 @@ def _print_tables(audit: api.Audit, found: Overview, by_class: Any) -> None:
     ]
     title = f"{audit.basis.capitalize()}, with {found.level:.0%} ranges"
     cells.print_cells(["Metric", "As given", "Calibrated"], lines, title)
+    if not found.is_verified:
+        print_words("The calibrator is judged by its own assumptions here, which flatters it.")
     if found.slices:
         print()
         cells.print_cells(decisions.SLICE_HEADINGS, decisions.slice_rows(found), "As given")

@@ -104,7 +104,7 @@ def trial(setting, rng, fresh):
     pairs = {
         "accuracy": (audit.accuracy(), right.mean()),
         "noise": (audit.noise_rate(), np.mean(new_labels != classes)),
-        "nll": (audit.nll(), -np.log(of_truth).mean()),
+        "nll": (audit.nll(), -np.log(np.maximum(of_truth, np.finfo("f4").tiny)).mean()),
         "brier": (audit.brier(), np.mean(1 + np.square(probs).sum(axis=1) - 2 * of_truth)),
         "ece": (audit.ece(), ece),
         "recall": (audit.recall()[last], right[classes == last].mean()),

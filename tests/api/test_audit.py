@@ -113,9 +113,7 @@ def test_a_plan_is_seeded_and_forecasts_what_more_checks_buy():
     assert np.sum(1 / plan.chances) == pytest.approx(NUM_ROWS)
     np.testing.assert_allclose(plan_of(uniform=True).chances, 0.15)
     reach = np.ptp(audited().accuracy()[1:3]) / 2
-    assert (
-        plan.forecast(1000).likely < plan.forecast().likely < reach < 1.3 * plan.forecast().at_worst
-    )
+    assert plan.forecast(1000).likely < plan.forecast().likely < reach < plan.forecast().at_worst
 
 
 def test_a_saved_plan_grows_by_a_second_round_that_narrows_the_interval(tmp_path):
@@ -154,7 +152,7 @@ def test_a_damaged_plan_is_refused(change, words, tmp_path):
     ("logits", "labels", "words"),
     [
         (LOGITS[1:], LABELS[1:], "2,000 rows"),
-        (LOGITS[::-1], LABELS[::-1], "their order"),
+        (LOGITS[::-1], LABELS[::-1], "same order"),
         (LOGITS[::-1], LABELS, "predicted classes"),
     ],
 )
@@ -200,7 +198,7 @@ def test_too_few_checks_promise_nothing_and_say_how_many_would():
 def test_sets_can_cover_each_class():
     members = audit_of(plan_of(1000)).sets(0.8, per_class=True).predict(NEW_LOGITS)
     for index in range(5):
-        assert members[NEW_TRUTH == index, index].mean() == pytest.approx(0.8, abs=0.07)
+        assert members[index == NEW_TRUTH, index].mean() == pytest.approx(0.8, abs=0.07)
 
 
 def test_rules_are_saved_traced_and_exported_with_their_calibrator(tmp_path):
@@ -283,3 +281,27 @@ def test_evaluate_and_compare_take_the_verified_rows_as_their_judge():
 def test_bad_input_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_traced_rules_read_zeros_as_the_host_does_and_take_single_rows():
+    chances = special.softmax(LOGITS.astype(float) / 3, axis=1)
+    probs = (np.random.default_rng(0).multinomial(10, chances) / 10).astype(np.float32)
+    found = tj.audit(probs=probs, labels=LABELS, verified_labels=TRUTH, random_sample=True)
+    threshold, sets = found.threshold(0.8), found.sets(0.93)
+    for rule, decide in ((threshold, threshold.accept), (sets, sets.predict)):
+        expected = decide(probs=probs)
+        assert 0 < expected.mean() < 1
+        with np.errstate(divide="ignore"):
+            by_row = jax.vmap(rule.as_function())(np.log(probs))
+        mapped = jax.jit(jax.vmap(lambda row, decide=decide: decide(probs=row)))(probs)
+        for traced in (by_row, mapped):
+            np.testing.assert_array_equal(traced, expected)
+    with pytest.raises(TypeError, match="Pass probs="):
+        found.gap(probs)
+
+
+def test_answers_that_number_the_classes_otherwise_get_a_warning():
+    plan = plan_of()
+    shifted = np.where(answers_at(plan.rows) >= 0, (TRUTH + 1) % 5, -1)
+    with pytest.warns(tj.CalibrationWarning, match="number the classes as the labels do"):
+        tj.audit(LOGITS, LABELS, verified_labels=shifted, plan=plan)

@@ -22,6 +22,7 @@ FRAME = pd.DataFrame(CASE.logits, columns=[f"logit_{name}" for name in NAMES]).a
     text=[f'=SUM(A{row}), "é"' for row in range(2000)],
     region=np.where(np.arange(2000) % 3, "north", "south"),
     pred=NAMES[CASE.logits.argmax(axis=1)],
+    predictedLabel=NAMES[CASE.logits.argmax(axis=1)],
     label=NAMES[CASE.labels],
 )
 
@@ -124,6 +125,7 @@ def test_answers_are_read_as_they_were_saved(run, form):
 
 def test_a_labelling_tools_export_with_deleted_rows_counts_them_as_open(run):
     export = filled()[5:].rename(columns={"true_class": "choice"})
+    export["choice"] = [[name] for name in export["choice"]]
     export.to_json("export.jsonl", orient="records", lines=True)
     words = run("audit", "--answers export.jsonl --answer-column choice --plan checks.plan.json")
     assert "verified by 195 of the 2,000 rows" in words
@@ -154,6 +156,7 @@ def test_evaluate_and_the_report_use_the_answers(run, tmp_path):
     [
         (lambda x: x.assign(true_class=""), "No row has an answer"),
         (lambda x: x.assign(true_class="zebra"), "'zebra' in line 2 is not one of the classes"),
+        (lambda x: x.assign(true_class=1), "'1' in line 2 is not one of the classes"),
         (lambda x: x.drop(columns="check_id"), "needs the one column 'check_id'"),
         (lambda x: x.assign(check_id="check_0000_1"), "is not in the plan"),
         (lambda x: pd.concat([x, x.assign(true_class="ant")]), "contradicts an earlier one"),
@@ -174,3 +177,33 @@ def test_answers_are_never_overwritten_or_used_with_another_table(run):
     FRAME[::-1].to_csv("scores.csv", index=False)
     with pytest.raises(SystemExit, match="made for other rows"):
         run("audit", "--answers checks.csv")
+
+
+def test_every_tab_of_a_split_workbook_is_read(run):
+    sheet = filled()[["check_id", "true_class"]].replace("=cow", "'=cow")
+    with pd.ExcelWriter("checks.xlsx") as book:
+        sheet[:80].to_excel(book, sheet_name="first")
+        sheet[80:].to_excel(book, sheet_name="second")
+        pd.DataFrame({"notes": [1, 2]}).to_excel(book, sheet_name="notes")
+    assert run("audit", "--answers checks.xlsx --json")["num_checked"] == 200
+
+
+def test_a_declared_sample_with_skipped_rows_is_refused(run):
+    checked = np.where(np.arange(2000) < 200, NAMES[CASE.clean_labels], "")
+    checked[:20] = "?"
+    FRAME.assign(checked=checked).to_csv("scores.csv", index=False)
+    with pytest.raises(SystemExit, match="drawn but not answered"):
+        run("audit", "--verified checked --random-sample")
+
+
+def test_classes_that_count_from_1_do_so_in_the_sheet_and_the_decisions(run):
+    table = pd.DataFrame(CASE.logits).add_prefix("z").assign(label=CASE.labels + 1)
+    table.to_csv("scores.csv", index=False)
+    run("plan", "--label-base 1 --out ones.csv")
+    sheet = pd.read_csv("ones.csv")
+    sheet.assign(true_class=CASE.clean_labels[sheet["line"] - 2] + 1).to_csv("ones.csv")
+    found = run("audit", "--label-base 1 --answers ones.csv --per-class --out model.json --json")
+    assert list(found["recall"]) == list("12345")
+    main(["apply", "model.json", "scores.csv", "--out", "new.csv"])
+    agreement = np.mean(pd.read_csv("new.csv")["class"] == CASE.clean_labels + 1)
+    assert agreement == pytest.approx(found["calibrated"]["accuracy"], abs=0.04)

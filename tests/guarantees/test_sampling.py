@@ -59,5 +59,5 @@ def test_the_worst_forecast_of_a_uniform_plan_is_that_of_counting():
     strata, chance_right, _ = strata_of(100_000, 1)
     counting = 1.645 * np.sqrt(chance_right.mean() * (1 - chance_right.mean()) / 1000)
     forecast = sampling.forecast(strata, 1000, 0.9)
-    assert forecast.at_worst == pytest.approx(counting, rel=0.02)
+    assert forecast.at_worst == pytest.approx(1.645 * np.sqrt(0.25 / 1000), rel=0.02)
     assert forecast.likely < 0.8 * counting

@@ -79,6 +79,7 @@ def test_a_browser_shows_it_with_no_error_no_request_and_no_markup_from_names(pa
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         page.set_viewport_size({"width": 400, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
+        assert page.locator("table.narrow").bounding_box()["width"] <= 368
     assert len(widths) == 8
     assert all(widths)
     assert not problems

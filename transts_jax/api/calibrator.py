@@ -20,7 +20,7 @@ from transts_jax.core.problems import advice
 from transts_jax.inputs.blocks import apply_padded, read_blocks
 from transts_jax.inputs.checks import Floats, NumberedClasses
 from transts_jax.inputs.columns import in_class_order
-from transts_jax.inputs.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_kind
+from transts_jax.inputs.conversion import TO_LOGITS, TO_PROBS, Kind, fill_zeros, pick_scores
 from transts_jax.inputs.positions import ClassAxis, lay_out
 
 FORMAT_VERSION = 2
@@ -227,7 +227,7 @@ class Calibrator:
         mask: Any,
     ) -> tuple[Any, ...]:
         """Applies a function block by block, so that only its results are held whole."""
-        kind, values = self.pick_scores(positional, logits, probs)
+        kind, values = pick_scores(self.kind, positional, logits, probs)
         values = in_class_order(values, kind, self.class_names)
         table, positions = lay_out(values, kind, class_axis, mask)
         if (found := max(table.shape[1], 2)) != self.num_classes:
@@ -251,19 +251,6 @@ class Calibrator:
                 for result, part in zip(results, parts, strict=True):
                     result[place] = part
         return tuple(positions.restore(result) for result in results)
-
-    def pick_scores(self, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
-        """Returns the one of its arguments that a caller of `predict_proba` gave, and its kind."""
-        if positional is not None:
-            if self.kind == "probs":
-                raise TypeError(
-                    "This calibrator was fitted on probabilities, and a positional array would "
-                    "be read as logits. Pass probs=."
-                )
-            if logits is not None:
-                raise TypeError("logits was given twice.")
-            logits = positional
-        return pick_kind(logits, probs)
 
     def _checked_input(self, values: Any, kind: Any) -> Floats:
         method = METHODS[self.method]

@@ -12,6 +12,7 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from transts_jax.core.files import PathLike
+from transts_jax.inputs.conversion import LOWEST_ZERO_GAP, Kind, fill_zeros_traced, pick_scores
 
 if TYPE_CHECKING:
     from transts_jax.api.calibrator import Calibrator
@@ -20,12 +21,33 @@ Basis = Literal["verified", "estimated"]
 _NO_GUARANTEE = "This is an estimate from noisy labels, which only checking some rows can confirm."
 
 
+def _calibrated(apply: Callable[[Array], Array], zero_gap: Array, logits: Array) -> Array:
+    rows = jnp.asarray(logits, jnp.float32).reshape(-1, logits.shape[-1])
+    return apply(fill_zeros_traced(rows, zero_gap)).reshape(logits.shape)
+
+
 def _accepted(apply: Callable[[Array], Array], cutoff: Array, logits: Array) -> Array:
     return apply(logits).max(axis=-1) >= cutoff
 
 
 def _members(apply: Callable[[Array], Array], cutoffs: Array, logits: Array) -> Array:
-    return apply(logits) >= cutoffs[None]
+    return apply(logits) >= jnp.broadcast_to(cutoffs, logits.shape)
+
+
+def _traced_logits(kind: Kind, values: Array, num_classes: int) -> Array:
+    """With the classes on the last axis, which a binary score lacks."""
+    if num_classes == 2 and values.shape == (2,):
+        raise ValueError(
+            f"{kind} of shape (2,) could be one row or two binary scores. Give it the shape (1, 2) "
+            "or (2, 1), or use as_function() on single rows."
+        )
+    if num_classes == 2 and values.shape[-1:] != (2,):
+        score = values if values.ndim > 1 and values.shape[-1] == 1 else values[..., None]
+        other = 1 - score if kind == "probs" else jnp.zeros_like(score)
+        values = jnp.concatenate([other, score], axis=-1)
+    if values.shape[-1:] != (num_classes,):
+        raise ValueError(f"{kind} must have shape (..., {num_classes}), not {values.shape}.")
+    return jnp.log(values.astype(jnp.float32)) if kind == "probs" else values
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,15 +81,13 @@ class Rule:
         """Checked on the host, unless a JAX program is being traced."""
         if not any(isinstance(x, jax.core.Tracer) for x in (scores, logits, probs)):
             return self.calibrator.predict_proba(scores, logits=logits, probs=probs)
-        kind, values = self.calibrator.pick_scores(scores, logits, probs)
-        if values.ndim == 1 or values.shape[1] == 1:
-            other = 1 - values if kind == "probs" else jnp.zeros_like(values)
-            values = jnp.column_stack([other, values])
-        if values.shape[1:] != (self.calibrator.num_classes,):
-            count = self.calibrator.num_classes
-            raise ValueError(f"{kind} must have shape (rows, {count}), not {values.shape}.")
-        finite = jnp.log(jnp.maximum(values, 1e-37)) if kind == "probs" else values
-        return self.calibrator.as_function()(finite)
+        kind, values = pick_scores(self.calibrator.kind, scores, logits, probs)
+        return self._map()(_traced_logits(kind, values, self.calibrator.num_classes))
+
+    def _map(self) -> Callable[[Array], Array]:
+        """The calibrator on logits with any leading axes, reading zeros as the host does."""
+        zero_gap = np.float32(self.calibrator.params.get("zero_gap", LOWEST_ZERO_GAP))
+        return jax.tree_util.Partial(_calibrated, self.calibrator.as_function(), zero_gap)
 
     def _remedy(self, otherwise: str) -> str:
         if self.basis == "estimated":
@@ -117,20 +137,17 @@ class Threshold(Rule):
         probs: ArrayLike | None = None,
     ) -> Any:
         """Marks the rows to accept. It takes scores as `predict_proba` does, even under `jit`."""
-        return self._probs(scores, logits, probs).max(axis=1) >= self.least_confidence
+        return self._probs(scores, logits, probs).max(axis=-1) >= self.least_confidence
 
     def as_function(self) -> Callable[..., Any]:
-        """Returns `accept` for logits of shape (N, K), as a pytree that can pass through `jit`."""
-        return jax.tree_util.Partial(
-            _accepted, self.calibrator.as_function(), self.least_confidence
-        )
+        """Returns `accept` for logits of shape (..., K), as a pytree for `jit` and `vmap`."""
+        return jax.tree_util.Partial(_accepted, self._map(), self.least_confidence)
 
     def __str__(self) -> str:
         target = f"{100 * self.precision:.4g}%"
         if self.cutoff is None:
-            verb = "can be promised" if self.basis == "verified" else "seems"
             remedy = self._remedy("Even checking every row would probably not show it.")
-            return f"No threshold {verb} to reach a precision of {target}. {remedy}"
+            return f"No threshold can be promised to reach a precision of {target}. {remedy}"
         rows = (
             f"Accepting the predictions with a confidence of at least {self.cutoff:.4f} automates "
             f"{self.share:.0%} of the rows."
@@ -178,12 +195,13 @@ class PredictionSets(Rule):
         probs: ArrayLike | None = None,
     ) -> Any:
         """Marks each set's classes, shape (N, K). It takes scores as `Threshold.accept` does."""
-        return self._probs(scores, logits, probs) >= np.array([self.cutoffs], np.float32)
+        found = self._probs(scores, logits, probs)
+        return found >= np.array(self.cutoffs, np.float32, ndmin=found.ndim)
 
     def as_function(self) -> Callable[..., Any]:
-        """Returns `predict` for logits of shape (N, K), as a pytree that can pass through `jit`."""
+        """Returns `predict` for logits of shape (..., K), as a pytree for `jit` and `vmap`."""
         cutoffs = np.array(self.cutoffs, np.float32)
-        return jax.tree_util.Partial(_members, self.calibrator.as_function(), cutoffs)
+        return jax.tree_util.Partial(_members, self._map(), cutoffs)
 
     def __str__(self) -> str:
         target, count = f"{100 * self.coverage:.4g}%", self.cutoffs.count(0)
@@ -199,7 +217,9 @@ class PredictionSets(Rule):
             f"Prediction sets with a mean size of {self.mean_size:.2f} {verb} the true class in "
             f"{target} of {whose}"
         )
-        words += ", verified on average." if self.basis == "verified" else "."
+        words += " on average, as the checks verify." if self.basis == "verified" else "."
+        if self.mean_size < 1:
+            words += " The least sure rows get an empty set."
         if count:
             words += f" Classes with too little evidence are in every set ({count} of them)."
         return f"{words} {remedy}" if count or self.basis == "estimated" else words

@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from transts_jax.api import load
+from transts_jax.api import Calibrator, load
 from transts_jax.cli.common import check_output, layout_of, print_json
 from transts_jax.core.progress import say
 from transts_jax.integrations.onnx_export import export_onnx
@@ -20,12 +20,20 @@ def run_apply(arguments: argparse.Namespace) -> None:
     done = apply_to_table(calibrator, *files, kind, layout, arguments.add)
     for note in done.notes:
         say(note)
+    basis = _say_basis(calibrator)
     if arguments.json:
-        print_json({"out": str(arguments.out), **done._asdict()})
+        print_json({"out": str(arguments.out), **done._asdict(), **basis})
     else:
         print(f"Wrote {arguments.out}: {done.num_rows:,} rows with {listed(done.columns)}.")
-        if any(rule["basis"] == "estimated" for rule in calibrator.rules.values()):
-            say("warning: The rules are estimated from noisy labels, and are no guarantee.")
+
+
+def _say_basis(calibrator: Calibrator) -> dict[str, str]:
+    """Warns of rules that are only estimated, and returns their basis as a field for JSON."""
+    bases = {rule["basis"] for rule in calibrator.rules.values()}
+    if "estimated" in bases:
+        say("warning: The rules are estimated from noisy labels, and are no guarantee.")
+        return {"basis": "estimated"}
+    return {"basis": "verified"} if bases else {}
 
 
 def run_export(arguments: argparse.Namespace) -> None:
@@ -33,5 +41,7 @@ def run_export(arguments: argparse.Namespace) -> None:
     check_output(arguments.out, [arguments.calibrator])
     if arguments.out.suffix.lower() != ".onnx":
         raise ValueError(f"--out must end in .onnx, unlike {arguments.out}.")
-    export_onnx(load(arguments.calibrator), arguments.out, binary_score=arguments.binary_score)
-    print(json.dumps({"out": str(arguments.out)}) if arguments.json else f"Wrote {arguments.out}.")
+    calibrator = load(arguments.calibrator)
+    export_onnx(calibrator, arguments.out, binary_score=arguments.binary_score)
+    done = {"out": str(arguments.out), **_say_basis(calibrator)}
+    print(json.dumps(done) if arguments.json else f"Wrote {arguments.out}.")

@@ -52,7 +52,10 @@ def run_audit(arguments: argparse.Namespace) -> None:
     gap = arguments.against and _gap(arguments, table, audit, calibrator)
     if arguments.out:
         calibrator.save(arguments.out)
-    by_class = arguments.per_class and (audit.precision(level), audit.recall(level))
+    by_class = arguments.per_class and [
+        dict(zip(table.classes_as_labelled, x(level).values(), strict=True))
+        for x in (audit.precision, audit.recall)
+    ]
     if arguments.json:
         return print_json(_as_json(audit, found, calibrator, gap, by_class))
 

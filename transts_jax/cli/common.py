@@ -100,6 +100,12 @@ def checks_of(arguments: argparse.Namespace, table: LabelledScores) -> dict[str,
         raise ValueError(f"There is no plan at {path}. Pass the one from transts plan as --plan.")
     if arguments.random_sample and verified is None:
         raise ValueError("--random-sample describes the column of --verified, so pass that too.")
+    if arguments.random_sample and len(table.verified_gaps) > 1:
+        raise ValueError(
+            f"The column of --verified has gaps of several kinds: {listed(table.verified_gaps)}. "
+            "If some mark rows that were drawn but not answered, the rest are no random sample. "
+            "Answer them, or use transts plan. Otherwise write all the gaps alike."
+        )
     plan = load_plan(path) if path else None
     if plan and arguments.answers:
         if verified is not None:

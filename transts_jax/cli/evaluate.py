@@ -39,6 +39,8 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
     if table.embeddings is not None:
         rows = rows._replace(embeddings=table.embeddings[rows.places])
     has_checks = rows.verified.max() >= 0 or checks["plan"] or checks["random_sample"]
+    if arguments.clean_labels and (checks["plan"] or checks["random_sample"]):
+        raise ValueError("--clean-labels leaves nothing for checks to verify. Drop one of them.")
     if has_checks and not arguments.clean_labels:
         with quietly():
             fit = fit_with_given_noise(arguments, table)
@@ -68,7 +70,7 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
     columns = {"Calibrated" if calibrator else "Value": metrics}
     if calibrator:
         columns["Uncalibrated"] = with_ranges(None)
-    print_words(_verdict(columns))
+    print_words(_verdict(columns, is_verified=noise is None))
     if noise:
         print_words(correction_caveat(noise))
         columns["Uncorrected (misleading)"] = on_given_labels
@@ -93,7 +95,7 @@ def _evaluate_by_checks(
     columns = {"Calibrated" if calibrator else "Value": metrics}
     if calibrator:
         columns["Uncalibrated"] = evaluator.metrics(None)
-    print_words(f"{_verdict(columns)} {_about_checks(audit)}")
+    print_words(f"{_verdict(columns, audit.basis == 'verified')} {_about_checks(audit)}")
     names = [name for name in _WITH_RANGES if name in metrics]
     _print_table(columns, names, f"{audit.num_rows:,} rows, with 90% ranges")
 
@@ -113,12 +115,13 @@ def _print_table(columns: dict[str, dict[str, float]], names: Iterable[str], tit
     cells.print_cells(["Metric", *columns], lines, title)
 
 
-def _verdict(columns: dict[str, dict[str, float]]) -> str:
+def _verdict(columns: dict[str, dict[str, float]], is_verified: bool) -> str:
+    are, is_ = ("are", "is") if is_verified else ("seem", "seems to be")
     metrics, *before = columns.values()
     without = f" Without the calibrator it is {before[0]['ece']:.1%}." if before else ""
     return (
-        f"The predictions are right in {metrics['accuracy']:.1%} of the rows. Their calibration "
-        f"error (ECE), the mean gap between confidence and accuracy, is {metrics['ece']:.1%}."
+        f"The predictions {are} right in {metrics['accuracy']:.1%} of the rows. Their calibration "
+        f"error (ECE), the mean gap between confidence and accuracy, {is_} {metrics['ece']:.1%}."
         + without
     )
 
@@ -138,6 +141,7 @@ def about_correction(noise: api.Calibrator | None) -> dict[str, Any]:
     ends = noise.findings.range
     return {
         "noise_corrected": True,
+        "basis": "estimated",
         "noise_rate": noise.findings.noise_rate,
         **(
             {"noise_rate_low": ends.noise_rate_low, "noise_rate_high": ends.noise_rate_high}

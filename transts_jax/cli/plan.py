@@ -22,6 +22,8 @@ def run_plan(arguments: argparse.Namespace) -> None:
     sheet, plan_file = arguments.out, plan_beside(arguments.out)
     if sheet.suffix.lower() not in SHEET_FORMATS:
         raise ValueError(f"--out must end in one of {', '.join(SHEET_FORMATS)}, unlike {sheet}.")
+    if arguments.extend and (arguments.seed or arguments.uniform):
+        raise ValueError("--extend draws as the first round did, so drop --seed and --uniform.")
     for path in (sheet, plan_file):
         check_output(path, [])
         if path.exists():
@@ -53,6 +55,6 @@ def run_plan(arguments: argparse.Namespace) -> None:
         f"Fill in the column {ANSWER} for every row, the hard ones too. Then pass the sheet to "
         f"transts audit as --answers{', after the earlier ones' if arguments.extend else ''}. "
         f"With {len(plan.rows):,} checks, the accuracy should be known to about "
-        f"±{100 * forecast.likely:.1f} points, or ±{100 * forecast.at_worst:.1f} if the labels "
-        "are no help."
+        f"±{100 * forecast.likely:.1f} points if the noise is as it seems, and to "
+        f"±{100 * forecast.at_worst:.1f} at worst."
     )

@@ -10,7 +10,7 @@ from transts_jax.metrics.curves import Coverage
 
 PRECISIONS = (0.8, 0.9, 0.95, 0.99)
 # An accuracy that is known to within this is good enough for most decisions.
-_ENOUGH_REACH = 0.02
+ENOUGH_REACH = 0.02
 _FIRST_CHECKS, _MOST_FURTHER_CHECKS = (100, 150, 200), 500
 
 
@@ -41,6 +41,7 @@ class Overview:
         cutoffs: By the precision that each must reach.
         next_checks: None if there are checks enough.
         warnings: Those about the checks.
+        is_of_audit: Whether the calibrator is an audit's own, and no fit of a comparison.
     """
 
     level: float
@@ -55,6 +56,7 @@ class Overview:
     slices: tuple[Slice, ...] = ()
     next_checks: NextChecks | None = None
     warnings: tuple[str, ...] = ()
+    is_of_audit: bool = False
 
     @property
     def is_verified(self) -> bool:
@@ -84,7 +86,7 @@ class Overview:
         found = cls.of(audit.uncalibrated, audit, audit.calibrator.method, level)
         next_checks = _next_checks(audit, found.accuracy, level)
         own = tuple(x for x in audit.warnings if x not in audit.calibrator.warnings)
-        return dataclasses.replace(found, next_checks=next_checks, warnings=own)
+        return dataclasses.replace(found, next_checks=next_checks, warnings=own, is_of_audit=True)
 
     def with_slices(self, before: Assessment, groups: Any) -> "Overview":
         """Adds the figures for each value of `groups`, the largest slice first."""
@@ -101,11 +103,11 @@ def _next_checks(audit: Audit, accuracy: Estimate, level: float) -> NextChecks |
     if audit.basis == "estimated":
         counts = sorted({min(count, audit.num_rows) for count in _FIRST_CHECKS})
         reaches = {count: audit.first_forecast(count, level).likely for count in counts}
-    elif accuracy.high - accuracy.low > 2 * _ENOUGH_REACH:
+    elif accuracy.high - accuracy.low > 2 * ENOUGH_REACH:
         forecast = audit.uncalibrated.forecast(level)
         reaches = {more: x for more, x in forecast.items() if more <= _MOST_FURTHER_CHECKS}
     else:
         return None
-    enough = [count for count, reach in reaches.items() if reach <= _ENOUGH_REACH]
+    enough = [count for count, reach in reaches.items() if reach <= ENOUGH_REACH]
     count = min(enough, default=max(reaches, default=0))
     return NextChecks(count, reaches[count]) if count else None

@@ -93,7 +93,7 @@ class Forecast(NamedTuple):
 
     Attributes:
         likely: If the labels go wrong as the fit believes.
-        at_worst: If the scores and the labels say nothing of which predictions are right.
+        at_worst: If half the predictions are right, and nothing tells which.
     """
 
     likely: float
@@ -106,9 +106,8 @@ def forecast(strata: Strata, num_checks: int, level: float) -> Forecast:
     z, overall = ndtri((1 + level) / 2), strata.accuracy * max(1 - strata.accuracy, 0)
     jump = strata.squares @ (unchecked + 1)
 
-    def reach(variances: Values) -> float:
-        variance = variances @ unchecked + overall * strata.squares.sum()
+    def reach(variances: Values, of_fresh_row: float) -> float:
+        variance = variances @ unchecked + of_fresh_row * strata.squares.sum()
         return float(min(z * np.sqrt(variance + (z * jump) ** 2 / 4), 0.5))
 
-    likely = reach(strata.variances)
-    return Forecast(likely, max(likely, reach(overall * strata.squares)))
+    return Forecast(reach(strata.variances, overall), reach(strata.squares / 4, 1 / 4))

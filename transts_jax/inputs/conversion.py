@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.inputs import checks
@@ -20,6 +22,20 @@ def pick_kind(logits: Any, probs: Any) -> tuple[Kind, Any]:
     if (logits is None) == (probs is None):
         raise TypeError("Pass exactly one of logits and probs=.")
     return ("logits", logits) if probs is None else ("probs", probs)
+
+
+def pick_scores(expected: Kind, positional: Any, logits: Any, probs: Any) -> tuple[Kind, Any]:
+    """The same with a positional array, which is refused where probabilities are `expected`."""
+    if positional is not None:
+        if expected == "probs":
+            raise TypeError(
+                "This calibrator was fitted on probabilities, and a positional array would "
+                "be read as logits. Pass probs=."
+            )
+        if logits is not None:
+            raise TypeError("logits was given twice.")
+        logits = positional
+    return pick_kind(logits, probs)
 
 
 def _log_of_probs(values: Any, name: str) -> Floats:
@@ -77,3 +93,10 @@ def fill_zeros(logits: Floats, zero_gap: float | None) -> Floats:
         return logits
     gaps = np.minimum(_gap_below_each_row(logits), zero_gap or LOWEST_ZERO_GAP)
     return np.where(np.isneginf(logits), (logits.max(axis=1) + gaps)[:, None], logits)
+
+
+def fill_zeros_traced(logits: Array, zero_gap: Array) -> Array:
+    """`fill_zeros` inside a JAX program."""
+    lowest = jnp.min(logits, axis=1, keepdims=True, where=jnp.isfinite(logits), initial=jnp.inf)
+    filled = jnp.minimum(lowest - jnp.log(2.0), logits.max(axis=1, keepdims=True) + zero_gap)
+    return jnp.where(jnp.isneginf(logits), filled, logits)

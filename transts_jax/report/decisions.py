@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from transts_jax.api import Estimate
-from transts_jax.comparison.overview import Overview
+from transts_jax.comparison.overview import ENOUGH_REACH, Overview
 
 THRESHOLD_HEADINGS = (
     "Precision wanted %",
@@ -18,7 +18,7 @@ SLICE_HEADINGS = ("Slice", "Rows", "Checked", "Accuracy %", "Wrong labels %")
 CLASS_HEADINGS = ("Class", "Precision %", "Recall %")
 # In the order in which they are tried for the opening sentence.
 _HEADLINE_PRECISIONS = (0.95, 0.9, 0.8)
-_NOTABLE_GAIN = 0.005
+_NOTABLE_GAIN, _LEAST_NARROWING = 0.005, 0.9
 
 
 def in_words(estimate: Estimate) -> str:
@@ -67,12 +67,12 @@ def about_automation(found: Overview) -> str:
     precision = next((x for x in _HEADLINE_PRECISIONS if found.cutoffs[x].share), None)
     if precision is None:
         precision = _HEADLINE_PRECISIONS[-1]
-        verb = "can be promised" if found.is_verified else "seems"
+        evidence = "checks" if found.is_verified else "noisy labels"
         more = found.cutoffs[precision].more_checks
         remedy = f" About {more:,} more checks would probably allow one." if more else ""
         return (
-            f"Nothing can be automated yet: no threshold {verb} to reach a precision of "
-            f"{precision:.0%}.{remedy}"
+            f"Nothing can be automated yet: the {evidence} cannot show that any threshold reaches "
+            f"a precision of {precision:.0%}.{remedy}"
         )
     cutoff, share, *_ = found.cutoffs[precision]
     rows = "every row"
@@ -80,14 +80,21 @@ def about_automation(found: Overview) -> str:
         rows = (
             f"the {share:.0%} of rows whose confidence by {found.method} is at least {cutoff:.4f}"
         )
+    only = " That cutoff holds only for the calibrator that was fitted here."
+    if found.is_of_audit:
+        only = (
+            " That cutoff holds only for the calibrator that transts audit --out saves, given the "
+            "same table and answers."
+        )
+    only *= cutoff != 0
     if found.is_verified:
         return (
             f"You can accept {rows}. At least {precision:.0%} of those predictions are right, "
-            f"verified at the {found.level:.0%} level."
+            f"verified at the {found.level:.0%} level.{only}"
         )
     return (
         f"Perhaps you can accept {rows}. At least {precision:.0%} of those predictions seem right, "
-        "but that is an estimate and no guarantee."
+        f"but that is an estimate and no guarantee.{only}"
     )
 
 
@@ -105,14 +112,19 @@ def about_next_step(found: Overview) -> str:
         found.next_checks,
         f"{found.accuracy.low:.0%} to {found.accuracy.high:.0%}",
     )
+    least_reach = _LEAST_NARROWING * (found.accuracy.high - found.accuracy.low) / 2
+    if found.is_verified and reach > max(least_reach, ENOUGH_REACH):
+        return "More checks would hardly narrow the accuracy's range. That takes a larger table."
     if found.is_verified:
         return (
-            f"Check {count:,} more rows to narrow {ends} to about ±{100 * reach:.1f} points. "
-            f"transts plan --extend adds them to a plan."
+            f"Check {count:,} more rows to narrow the accuracy's range, now {ends}, to about "
+            f"±{100 * reach:.1f} points. Draw them as before, which for a plan means transts plan "
+            "--extend."
         )
     return (
         f"Check the true class of {count:,} rows, to replace the estimate of {ends} by a verified "
-        f"range of about ±{100 * reach:.1f} points. transts plan --rows {count} chooses them."
+        f"range of about ±{100 * reach:.1f} points. The command transts plan --rows {count} "
+        "chooses them."
     )
 
 

@@ -47,7 +47,6 @@ _OTHER_COLUMNS = {
     "true_class_nll": _Column("NLL of the true class", 1, 3),
     "wrong_label_nll": _Column("NLL of the wrong label", 1, 3),
 }
-HEADINGS = ("Method", *(column.heading for column in _COLUMNS.values()))
 CHANGE_HEADINGS = ("Rows", "Still wrong", "Fixed", "Broken", "Still right")
 
 
@@ -72,16 +71,19 @@ def format_value(name: str, value: float | None, *, signed: bool = False) -> str
     return f"{value * scale(name):{'+' if signed else ''}.{_column(name).digits}f}"
 
 
-def display_cells(result: Result) -> list[str]:
-    """Returns a row as people read it, under `HEADINGS`. What is undefined is blank."""
-    cells = [result.method]
-    if not result.metrics:
-        return [*cells, "failed", *[""] * (len(_COLUMNS) - 1)]
-    values = result.values
-    return cells + [
-        format_with_range(name, values) if name == "ece" else format_value(name, values.get(name))
-        for name in _COLUMNS
-    ]
+def displayed(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
+    """Returns the headings and the rows as people read them, without columns that are all blank."""
+    names = [x for x in _COLUMNS if any(result.values.get(x) is not None for result in results)]
+
+    def cell(name: str, result: Result) -> str:
+        if not result.metrics:
+            return "failed" if name == names[0] else ""
+        if name == "ece":
+            return format_with_range(name, result.values)
+        return format_value(name, result.values.get(name))
+
+    rows = [[result.method, *(cell(name, result) for name in names)] for result in results]
+    return ["Method", *map(heading, names)], rows
 
 
 def format_with_range(name: str, values: Mapping[str, float | None]) -> str:

@@ -65,11 +65,12 @@ def _about_confidence(comparison: Comparison) -> str:
     )
     assert before.curves is not None
     claimed = before.curves.mean_confidence
-    lean = "so it is right on average"
+    verb = "seems" if comparison.overview and not comparison.overview.is_verified else "is"
+    lean = f"so it {verb} right on average"
     if not low - _NOTABLE_GAP <= claimed <= high + _NOTABLE_GAP:
-        lean = "so it is over-confident" if claimed > high else "so it is under-confident"
+        lean = f"so it {verb} {'over' if claimed > high else 'under'}-confident"
     elif high - low > 2 * _NOTABLE_GAP:
-        lean = "which lies within the range of its accuracy"
+        lean = f"which lies {'within' if low <= claimed <= high else 'near'} its accuracy's range"
     return (
         f"{accuracy}The model's confidence is {claimed:.1%} on average, {lean}. Its calibration "
         f"error (ECE) is {_percent(before, 'ece')}."
@@ -177,7 +178,7 @@ def print_comparison(
         print_words(paragraph)
         print()
     shown = _main_results(comparison) if rest_in else comparison.results
-    table.print_cells(table.HEADINGS, map(table.display_cells, shown), comparison.title)
+    table.print_cells(*table.displayed(shown), comparison.title)
     if hidden := len(comparison.results) - len(shown):
         print(f"{hidden} more methods are in {rest_in} and in the report.")
     if comparison.overview and comparison.overview.slices:

@@ -71,7 +71,11 @@ def apply_to_table(
         if suffix in _TEXT_FORMATS and (guarded := list(map(guard_formula, classes))) != classes:
             table.notes.append("Class names that a spreadsheet would run got a leading apostrophe.")
             classes = guarded
-        named = pa.array(range(len(classes)) if classes == numbered(len(classes)) else classes)
+        named = pa.array(classes)
+        if classes == numbered(len(classes)):
+            # Programs rely on a top-label calibrator's classes counting from 0.
+            first = 0 if top_only else recorded(calibrator, "label_base") or 0
+            named = pa.array(range(first, first + len(classes)))
         added = [pa.field(name, pa.float32()) for name in ([] if top_only else classes)]
         for name in decisions:
             # A class may be called "accept" too.

@@ -1,6 +1,7 @@
 """The sheet of rows to check: writing it for a person to fill in, and reading the answers back."""
 
 import hashlib
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -14,13 +15,13 @@ from transts_jax.inputs.checks import Ints
 from transts_jax.inputs.text_files import guard_formula
 from transts_jax.inputs.votes import MISSING
 from transts_jax.tables.cells import as_arrow, as_text
-from transts_jax.tables.formats import open_table
-from transts_jax.tables.labels import LabelColumns, class_indices
+from transts_jax.tables.formats import WORKBOOKS, open_table, sheets_with
+from transts_jax.tables.labels import LabelColumns, by_annotator, is_blank
 from transts_jax.tables.names import (
     NameIndex,
+    as_integer,
     fold,
     listed,
-    numbered,
     says_scores,
     select_columns,
     words,
@@ -31,7 +32,7 @@ from transts_jax.tables.writing import WRITERS, write_workbook
 
 KEY, ANSWER = "check_id", "true_class"
 SHEET_FORMATS = (".csv", ".tsv", ".xlsx", ".jsonl", ".parquet")
-_GIVES_AWAY = {"label", "labels", "predicted", "target", "truth", "true", "y"}
+_GIVES_AWAY = {"label", "labels", "predicted", "target", "truth", "true", "y", "gold", "guess"}
 
 
 def plan_beside(sheet: Path) -> Path:
@@ -45,10 +46,9 @@ def _keys(plan: Plan, rows: NDArray[np.intp]) -> list[str]:
     return [f"check_{hashlib.sha256(identity).hexdigest()[:4]}_{row}" for row in rows.tolist()]
 
 
-def _classes(table: LabelledScores, layout: Layout) -> list[str]:
-    """What the table's own labels call the classes."""
-    counted = [str(x + (layout.label_base or 0)) for x in range(table.num_classes)]
-    return list(table.class_names or counted)
+def _gives_away(name: str) -> bool:
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+    return says_scores(spaced) or bool(words(spaced) & _GIVES_AWAY)
 
 
 def _own_columns(file: TableFile, table: LabelledScores, chosen: Sequence[str]) -> list[int]:
@@ -56,7 +56,7 @@ def _own_columns(file: TableFile, table: LabelledScores, chosen: Sequence[str]) 
     if chosen:
         return select_columns(file.names, chosen, "--columns")
     free = [column for column in range(len(file.names)) if column not in table.telling_columns]
-    hidden = [x for x in free if says_scores(file.names[x]) or words(file.names[x]) & _GIVES_AWAY]
+    hidden = [x for x in free if _gives_away(file.names[x])]
     if hidden:
         names = listed(file.names[column] for column in hidden)
         table.notes.append(f"Hid {names}, which may give the answer away. See --columns.")
@@ -94,7 +94,7 @@ def write_sheet(
         shown: Any of "label" and "prediction".
         answers: The true class of each row of the table, to write the sheet already filled in.
     """
-    rows, classes = plan.new_rows, _classes(table, layout)
+    rows, classes = plan.new_rows, table.classes_as_labelled
     places = table.row_names.places[rows]
     with open_table(source, layout) as file:
         own = _own_columns(file, table, columns)
@@ -139,43 +139,71 @@ def read_answers(
     paths: Sequence[Path], column: str | None, plan: Plan, table: LabelledScores, layout: Layout
 ) -> Ints:
     """Returns each row's verified class or -1. The sheets may be sorted, split or incomplete."""
-    answers = np.full(len(table.scores), MISSING, np.int32)
+    answers, column = np.full(len(table.scores), MISSING, np.int32), column or ANSWER
     rows = dict(zip(_keys(plan, plan.rows), plan.rows.tolist(), strict=True))
-    classes = list(table.class_names or numbered(table.num_classes))
-    base = layout.label_base if layout.label_base is not None or table.class_names else 0
     for path in paths:
-        with open_table(
-            path, Layout(label=(column or ANSWER,), id=KEY, encoding=layout.encoding)
-        ) as file:
-            keys, given = _keys_and_answers(file, column)
-            found = class_indices(given, classes, base, np.zeros(len(keys), np.intp))[:, 0]
-            for index in np.flatnonzero(found != MISSING).tolist():
-                if (row := rows.get(keys[index].strip())) is None:
-                    raise ValueError(
-                        f"The {KEY} {listed([keys[index]])} in {given.where[index]} is not in the "
-                        "plan. Pass the plan of the latest round as --plan."
-                    )
-                if answers[row] not in (MISSING, found[index]):
-                    raise ValueError(
-                        f"The answer in {given.where[index]} contradicts an earlier one for "
-                        f"{keys[index]}. Settle on one."
-                    )
-                answers[row] = found[index]
-            if (found == MISSING).all():
-                raise ValueError(
-                    f"No row has an answer in {column or ANSWER!r}. Fill it in, or name another "
-                    "column with --answer-column."
-                )
+        num_answers, is_workbook = 0, path.suffix.lower() in WORKBOOKS
+        tabs: Sequence[str | None] = sheets_with(path, KEY) if is_workbook else []
+        for tab in tabs or [None]:
+            of_tab = Layout(label=(column,), id=KEY, sheet=tab, encoding=layout.encoding)
+            with open_table(path, of_tab) as file:
+                num_answers += _enter(*_keys_and_answers(file, column), table, rows, answers)
+        if not num_answers:
+            raise ValueError(
+                f"{path}: No row has an answer in {column!r}. Fill it in, or name another column "
+                "with --answer-column."
+            )
     return answers
 
 
-def _keys_and_answers(file: TableFile, column: str | None) -> tuple[list[str], LabelColumns]:
+def _enter(
+    keys: list[str], given: LabelColumns, table: LabelledScores, rows: dict[str, int], answers: Ints
+) -> int:
+    """Writes one sheet's answers into `answers`, and counts them."""
+    named = NameIndex(table.classes_as_labelled)
+    meanings = [_class_of(text, named, given, table) for text in given.texts]
+    found = np.array(meanings)[given.codes[:, 0]]
+    for index in np.flatnonzero(found != MISSING).tolist():
+        if (row := rows.get(keys[index].strip())) is None:
+            raise ValueError(
+                f"The {KEY} {listed([keys[index]])} in {given.where[index]} is not in the plan. "
+                "Pass the plan of the latest round as --plan."
+            )
+        if answers[row] not in (MISSING, found[index]):
+            raise ValueError(
+                f"The answer in {given.where[index]} contradicts an earlier one for "
+                f"{keys[index]}. Settle on one."
+            )
+        answers[row] = found[index]
+    return int(np.sum(found != MISSING))
+
+
+def _class_of(text: str, named: NameIndex, given: LabelColumns, table: LabelledScores) -> int:
+    """A number is a position only if the labels use positions: 1 may well mean "yes"."""
+    classes, first = table.classes_as_labelled, table.first_position
+    if fold(text) and (found := named.find(text)) is not None:
+        return found
+    if is_blank(text):
+        return MISSING
+    truth = {"false": 0, "true": 1} if len(classes) == 2 else {}
+    number = truth.get(fold(text), as_integer(text))
+    if first is not None and number is not None and 0 <= number - first < len(classes):
+        return number - first
+    raise ValueError(
+        f"The answer {listed([text])} in {given.first_place(text)} is not one of the classes "
+        f"{listed(classes)}. If the class cannot be told, write ?, which counts at its worst."
+    )
+
+
+def _keys_and_answers(file: TableFile, column: str) -> tuple[list[str], LabelColumns]:
     if (key := NameIndex(file.names).find(KEY)) is None:
         raise ValueError(f"It needs the one column {KEY!r} that transts plan wrote.")
-    answer, *others = select_columns(file.names, [column or ANSWER], "--answer-column")
-    if others:
-        raise ValueError("--answer-column takes one column.")
+    answer, *others = select_columns(file.names, [column], "--answer-column")
     batches = list(file.batches())
+    # Labelling tools often write each answer as a list of one class.
+    cells = [by_annotator(x.columns[answer]) or [as_text([None] * len(x.places))] for x in batches]
+    if others or any(len(parts) > 1 for parts in cells):
+        raise ValueError(f"A row can have one answer, but {column!r} gives several.")
     where = file.where(np.concatenate([batch.places for batch in batches]))
     keys = [text or "" for batch in batches for text in as_text(batch.columns[key]).to_pylist()]
-    return keys, LabelColumns.from_columns([[as_text(x.columns[answer]) for x in batches]], where)
+    return keys, LabelColumns.from_columns([[parts[0] for parts in cells]], where)

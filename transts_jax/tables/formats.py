@@ -183,8 +183,8 @@ def _open_parquet(path: Path, layout: Layout) -> TableFile:
     )
 
 
-def _open_workbook(path: Path, layout: Layout) -> TableFile:
-    """Reads the table's sheet into memory. A formula counts as its last saved value."""
+@contextlib.contextmanager
+def _worksheets(path: Path) -> Iterator[list[Any]]:
     with _refusing_damage(_NOT_A_WORKBOOK), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     table_file.check_limit(size, _MOST_WORKBOOK_BYTES, "bytes unpacked", "Save it as CSV.")
@@ -193,7 +193,21 @@ def _open_workbook(path: Path, layout: Layout) -> TableFile:
         warnings.filterwarnings("ignore", module="openpyxl")
         with _refusing_damage(_NOT_A_WORKBOOK):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheet = _choose_sheet(book.worksheets, layout)
+        yield book.worksheets
+
+
+def sheets_with(path: Path, column: str) -> list[str]:
+    """The visible sheets that have this column. Empty if the file is no readable workbook."""
+    with contextlib.suppress(ValueError), _worksheets(path) as sheets:
+        visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+        return [x.title for x in visible if any(NameIndex(row).matches(column) for row in _head(x))]
+    return []
+
+
+def _open_workbook(path: Path, layout: Layout) -> TableFile:
+    """Reads the table's sheet into memory. A formula counts as its last saved value."""
+    with _worksheets(path) as sheets:
+        sheet = _choose_sheet(sheets, layout)
         head = _head(sheet)
         names, skipped = find_header(head, range(1, len(head) + 1), layout)
         rows, places = [], []
@@ -247,11 +261,12 @@ def _choose_sheet(sheets: list[Any], layout: Layout) -> Any:
     return sheets[0]
 
 
+WORKBOOKS = (".xlsx", ".xlsm")
 READERS: dict[str, Callable[[Path, Layout], TableFile]] = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), open_delimited),
     **dict.fromkeys((".parquet", ".pq"), _open_parquet),
     **dict.fromkeys((".jsonl", ".ndjson"), open_json_lines),
-    **dict.fromkeys((".xlsx", ".xlsm"), _open_workbook),
+    **dict.fromkeys(WORKBOOKS, _open_workbook),
     ".npy": _open_npy,
     ".npz": _open_npz,
 }

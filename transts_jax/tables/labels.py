@@ -31,6 +31,11 @@ _NEGATIVE_AND_POSITIVE = [
 ]
 
 
+def is_blank(text: str) -> bool:
+    """Whether the text means "no label", unless a class has that name."""
+    return fold(text) in _BLANKS
+
+
 def by_annotator(column: Column) -> list[pa.Array]:
     """Returns a column of text for each annotator: several, if each cell is a list of labels."""
     if isinstance(column, list) and any(isinstance(cell, list) for cell in column[:16]):

@@ -48,6 +48,9 @@ class LabelledScores:
         record: What `apply` can use to find the same columns in another table.
         groups: Each row's text in the column of --by, or None for a blank cell.
         telling_columns: The file's columns of scores, labels, annotators and embeddings.
+        first_position: The label that means the first class, if any label is a position among the
+            classes. None if all are names.
+        verified_gaps: The different texts that stand for no verified label.
     """
 
     scores: Floats
@@ -63,6 +66,14 @@ class LabelledScores:
     record: dict[str, Any]
     groups: NDArray[np.object_] | None = None
     telling_columns: frozenset[int] = frozenset()
+    first_position: int | None = 0
+    verified_gaps: tuple[str, ...] = ()
+
+    @property
+    def classes_as_labelled(self) -> list[str]:
+        """The class names, or else the numbers by which the labels count the classes."""
+        first = self.first_position or 0
+        return list(self.class_names or map(str, range(first, first + self.num_classes)))
 
     @property
     def top_classes(self) -> NDArray[np.intp]:
@@ -292,6 +303,9 @@ def _checked(
             where, ids=pa.chunked_array(ids).cast(pa.large_string()).take(rows)
         )
     score_places = {candidates.columns[0 if candidates.in_list else x] for x in members}
+    named, texts, codes = NameIndex(matched.class_names or ()), *found.labels[:2]
+    has_positions = any(not named.matches(texts[x]) for x in np.unique(codes[indices != MISSING]))
+    gaps = np.unique(codes[indices[:, -1] == MISSING, -1]) if layout.verified else ()
     return LabelledScores(
         scores=scores,
         kind=kind,
@@ -303,9 +317,11 @@ def _checked(
         row_names=where,
         num_unlabelled=num_unlabelled,
         notes=notes,
-        record=_record(candidates, members, layout, percent),
+        record=_record(candidates, members, layout, percent) | ({"label_base": 1} if base else {}),
         groups=_groups(found.texts["by"], rows),
         telling_columns=frozenset(found.telling | score_places),
+        first_position=(base or 0) if has_positions else None,
+        verified_gaps=tuple(sorted({texts[x].strip() for x in gaps})),
     )
 
 

@@ -20,7 +20,7 @@ from transts_jax.inputs import checks
 from transts_jax.inputs.blocks import read_blocks
 from transts_jax.inputs.checks import Floats
 from transts_jax.inputs.columns import in_class_order
-from transts_jax.inputs.conversion import TO_PROBS, pick_kind
+from transts_jax.inputs.conversion import TO_PROBS, pick_scores
 from transts_jax.metrics.curves import Coverage, Diagram
 from transts_jax.options import check_count, check_level
 
@@ -199,10 +199,16 @@ class Assessment:
         return {more: float(high[0] - low[0]) / 2 for more, (_, low, high) in ends.items()}
 
     def assess(
-        self, logits: ArrayLike | None = None, *, probs: ArrayLike | None = None
+        self,
+        scores: ArrayLike | None = None,
+        /,
+        *,
+        logits: ArrayLike | None = None,
+        probs: ArrayLike | None = None,
     ) -> "Assessment":
         """Judges other scores for the same table, such as another model's, as they are."""
-        (kind, values), evidence = pick_kind(logits, probs), self.evidence
+        evidence = self.evidence
+        kind, values = pick_scores(evidence.kind, scores, logits, probs)
         table = checks.as_score_table(in_class_order(values, kind, evidence.class_names), kind)
         checks.check_num_rows(table, kind, evidence.num_given, "the audited table")
         if (found := max(table.shape[1], 2)) != evidence.num_classes:
@@ -212,8 +218,10 @@ class Assessment:
 
     def gap(
         self,
-        logits: ArrayLike | None = None,
+        scores: ArrayLike | None = None,
+        /,
         *,
+        logits: ArrayLike | None = None,
         probs: ArrayLike | None = None,
         metric: str = "accuracy",
         level: float = 0.9,
@@ -224,7 +232,7 @@ class Assessment:
         `metric` is "accuracy", "brier" or "nll".
         """
         check_choice("metric", metric, ("accuracy", "brier", "nll"))
-        gaps = self._table(metric) - self.assess(logits, probs=probs)._table(metric)
+        gaps = self._table(metric) - self.assess(scores, logits=logits, probs=probs)._table(metric)
         limit = {"accuracy": 1, "brier": 2}.get(metric, float(np.abs(gaps).max()) + 1e-6)
         return self._mean(self.evidence.entry_of(gaps, (-limit, limit)), level)
 

@@ -28,6 +28,8 @@ from transts_jax.inputs.held_out import HeldOut
 from transts_jax.inputs.votes import MISSING, check_optional_labels
 from transts_jax.options import check_level, true_or_false
 
+_LEAST_ANSWERS_TO_DOUBT = 20
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Audit(Assessment):
@@ -187,11 +189,16 @@ def audit_checked(
         rows.num_given,
         "verified" if checks else "estimated",
         rows.labels.class_names and tuple(rows.labels.class_names),
+        rows.kind,
     )
     assessed = Assessment.of(evidence, probs)
     found = found | (_verified_findings(assessed, rows) if checks else {})
     final = calibrator_of("auto", Fitted(params, auto.with_findings(params, found, rows)), rows)
-    warnings = (*_doubts(evidence, answers, plan), *(() if checks else final.warnings))
+    warnings = (
+        *_doubts(evidence, answers, plan),
+        *_doubts_of_spelling(rows),
+        *(doubts.about_data(rows) if checks else final.warnings),
+    )
     return Audit(**vars(assessed), calibrator=final, rows=rows, warnings=warnings)
 
 
@@ -242,6 +249,20 @@ def _verified_findings(assessed: Assessment, rows: HeldOut) -> dict[str, Any]:
         "scores_are_decisions": False,
         "labels_seem_unrelated": False,
     }
+
+
+def _doubts_of_spelling(rows: HeldOut) -> Iterator[str]:
+    """Answers that contradict both the labels and the scores probably mean other classes."""
+    checked = np.flatnonzero(rows.labels.verified >= 0)
+    if len(checked) < _LEAST_ANSWERS_TO_DOUBT:
+        return
+    guesses = rows.labels.crowd.take(checked).majority(), rows.logits_of(checked).argmax(axis=1)
+    shares = [np.mean(x == rows.labels.verified[checked]) for x in guesses]
+    if max(shares) < np.clip(1.5 / rows.labels.num_classes, 0.1, 0.5):
+        yield (
+            "The answers agree with only {:.0%} of their labels and {:.0%} of their predictions. "
+            "Check that they are for the right rows, and number the classes as the labels do."
+        ).format(*shares)
 
 
 def _doubts(evidence: Evidence, answers: Ints, plan: Plan | None) -> Iterator[str]:

@@ -10,6 +10,7 @@ from transts_jax.api.rules import Basis
 from transts_jax.guarantees.intervals import Cells, Checks, Quantity, Spread, spread_of
 from transts_jax.guarantees.sampling import Indices, Values
 from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import Kind
 from transts_jax.inputs.votes import Crowd
 
 # Checks that would only just be enough turn out too few about half the time.
@@ -26,6 +27,7 @@ class Evidence:
         checks: The random sample of verified rows, which may be empty.
         places: Where each row lies in the caller's table, in rising order.
         num_given: How many rows that table has.
+        kind: What its scores are.
     """
 
     readings: list[Floats]
@@ -36,6 +38,7 @@ class Evidence:
     num_given: int
     basis: Basis
     class_names: tuple[str, ...] | None = None
+    kind: Kind = "logits"
 
     @classmethod
     def of_clean_labels(cls, labels: Any, num_classes: int, weights: Any = None) -> "Evidence":

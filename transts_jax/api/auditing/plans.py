@@ -116,7 +116,10 @@ class Plan:
         if own.num_rows != found.num_rows:
             fault = f"it has {own.num_rows:,} rows, and this table has {found.num_rows:,}"
         elif own.labels != found.labels:
-            fault = "the labels or their order differ. Keep the labels as they were before checking"
+            fault = (
+                "the labels differ. Keep them as they were before checking, with the same order of "
+                "rows, annotators and classes, and the same rows of weight 0"
+            )
         elif same_model and own.predictions != found.predictions:
             fault = (
                 "the predicted classes differ. Audit the planned scores, and compare others to them"

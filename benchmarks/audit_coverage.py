@@ -132,15 +132,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--draws", type=int, default=500)
     parser.add_argument("--only", default="", help="a part of the settings' names")
-    arguments, means = parser.parse_args(), {}
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore", tj.CalibrationWarning)
     for seed, (name, setting) in enumerate(SETTINGS.items()):
         if arguments.only in name:
             rng = np.random.default_rng(seed)
             fresh = setting.rows(rng, NUM_FRESH_ROWS)
             trials = pd.DataFrame(trial(setting, rng, fresh) for _ in range(arguments.draws))
-            means[name] = 100 * trials.astype(float).mean()
-    print(pd.DataFrame(means).T.round(1).to_string())
+            means = 100 * trials.astype(float).mean()
+            print(f"{name}:", ", ".join(f"{k} {x:.1f}" for k, x in means.items()), flush=True)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,11 @@ def holds(estimate, value):
     return estimate.low <= value <= estimate.high
 
 
+def test_a_plan_is_unrelated_to_a_shuffle_by_the_same_seed():
+    corrupted = np.random.default_rng(0).permutation(NUM_ROWS)[:400]
+    assert np.isin(plan_of(seed=0).rows, corrupted).mean() == pytest.approx(0.2, abs=0.1)
+
+
 def test_checks_find_the_mistakes_that_the_noisy_labels_hide():
     right = audited().calibrator.predict_top(NEW_LOGITS)[0] == NEW_TRUTH
     blind = tj.audit(LOGITS, LABELS, calibrator=noisy_fit())

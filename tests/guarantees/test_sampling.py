@@ -44,6 +44,17 @@ def test_after_two_rounds_each_row_is_drawn_as_often_as_its_recorded_chance():
     np.testing.assert_allclose(counts / 2000, chances, atol=0.04)
 
 
+def test_rounding_in_the_fit_changes_few_of_the_drawn_rows():
+    strata, chance_right, weights = strata_of(5000, 16)
+    rounded = chance_right * np.random.default_rng(1).uniform(1 - 1e-5, 1, 5000)
+    moved = sampling.stratify(rounded, chance_right > 0.9, weights, 16)
+    assert np.sum(moved.of_rows != strata.of_rows) > 100
+    first, second = (
+        sampling.draw(x, NOTHING, 200, np.random.default_rng(0)) for x in (strata, moved)
+    )
+    assert np.isin(first, second).mean() > 0.8
+
+
 def test_doubtful_and_heavy_rows_are_favoured_but_sure_ones_keep_a_chance():
     strata, chance_right, _ = strata_of(5000, 16)
     chances = (sampling.allocate(strata, 200) / strata.sizes)[strata.of_rows]

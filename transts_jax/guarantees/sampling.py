@@ -84,7 +84,10 @@ def draw(strata: Strata, drawn: Indices, num_more: int, rng: np.random.Generator
     counts -= np.bincount(strata.of_rows[drawn], minlength=len(counts))
     free = strata.of_rows.copy()
     free[drawn] = -1
-    parts = [rng.choice(np.flatnonzero(free == i), x, replace=False) for i, x in enumerate(counts)]
+    # Rounding moves a few rows between strata. One queue for all keeps the rest of the sample.
+    queue = rng.permutation(len(free))
+    queued_strata = free[queue]
+    parts = [queue[queued_strata == i][:count] for i, count in enumerate(counts)]
     return rng.permutation(np.concatenate(parts))
 
 

@@ -100,7 +100,9 @@ class Plan:
             raise ValueError(
                 f"Only {num_left:,} labelled rows are left to check, not {num_rows:,}."
             )
-        rng = np.random.default_rng([self.seed, len(self.rounds)])
+        # A stream of its own, since the user may have split or corrupted the rows by this seed.
+        stream = np.random.SeedSequence(self.seed, spawn_key=(len(self.places), len(self.rounds)))
+        rng = np.random.default_rng(stream)
         added = self.places[sampling.draw(self.strata, self.drawn, num_rows, rng)]
         return dataclasses.replace(self, rounds=(*self.rounds, added))
 

@@ -76,6 +76,7 @@ def test_checks_find_the_mistakes_that_the_noisy_labels_hide():
     assert audited().calibrator.findings.summary.startswith("By the verified rows")
 
 
+@pytest.mark.slow
 def test_with_every_row_verified_the_values_are_plain_weighted_counts():
     weights = np.random.default_rng(0).uniform(0.5, 3, NUM_ROWS)
     known = {"verified_labels": TRUTH, "weights": weights, "calibrator": noisy_fit()}
@@ -121,6 +122,7 @@ def test_a_plan_is_seeded_and_forecasts_what_more_checks_buy():
     assert plan.forecast(1000).likely < plan.forecast().likely < reach < plan.forecast().at_worst
 
 
+@pytest.mark.slow
 def test_a_saved_plan_grows_by_a_second_round_that_narrows_the_interval(tmp_path):
     plan_of().save(tmp_path / "plan.json")
     larger = tj.load_plan(tmp_path / "plan.json").extend(500)
@@ -235,6 +237,7 @@ def test_a_calibrator_with_rules_of_version_2_decides_as_it_did():
     assert loaded.sets.predict(logits).sum(axis=1).tolist() == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_crowd_with_gaps_names_and_rows_of_no_weight():
     rng, names = np.random.default_rng(0), np.array(list("abcde"))
     votes = np.column_stack([LABELS, np.where(rng.random(NUM_ROWS) < 0.5, TRUTH, -1)])
@@ -249,6 +252,7 @@ def test_a_crowd_with_gaps_names_and_rows_of_no_weight():
     assert list(audit.recall()) == list(names)
 
 
+@pytest.mark.slow
 def test_evaluate_and_compare_take_the_verified_rows_as_their_judge():
     plan, probs = plan_of(), special.softmax(LOGITS, axis=1)
     known = {"verified_labels": answers_at(plan.rows), "plan": plan}
@@ -288,6 +292,7 @@ def test_bad_input_is_named(call, error, words):
         call()
 
 
+@pytest.mark.slow
 def test_traced_rules_read_zeros_as_the_host_does_and_take_single_rows():
     chances = special.softmax(LOGITS.astype(float) / 3, axis=1)
     probs = (np.random.default_rng(0).multinomial(10, chances) / 10).astype(np.float32)

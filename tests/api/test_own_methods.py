@@ -110,12 +110,14 @@ def test_a_built_in_method_with_another_fit_uses_it(name, monkeypatch):
     assert fit(alpha=4000).temperature == 4
 
 
+@pytest.mark.slow
 def test_auto_under_another_name_takes_the_same_evidence():
     METHODS.register("alias", METHODS["auto"])
     found = fit(method="alias", noise_rate=0.25).findings
     assert (found.noise_rate, found.range) == (pytest.approx(0.25, abs=1e-3), None)
 
 
+@pytest.mark.slow
 def test_an_option_reaches_it_in_a_comparison_a_config_and_a_study():
     arguments = {"methods": ["fixed", "temperature"], "clean_labels": True}
     on_table = report.compare(CASE.logits, CASE.labels, options={"alpha": 5000}, **arguments)

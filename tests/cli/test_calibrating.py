@@ -52,6 +52,7 @@ def test_the_fit_is_that_of_python(scores, capsys):
     assert "Left out 1 row with no label" in err
 
 
+@pytest.mark.slow
 def test_a_crowd_with_an_empty_annotator_and_verified_rows(scores):
     even = np.arange(NUM_ROWS) % 2 == 0
     raters = {"a": np.where(even, NAMES, None), "b": np.where(even, None, NAMES), "c": None}

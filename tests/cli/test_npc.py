@@ -33,6 +33,7 @@ def written():
     return pd.read_csv("out.csv")[list(CLASSES)].to_numpy()
 
 
+@pytest.mark.slow
 def test_the_command_corrects_and_calibrates_as_python_does(capsys):
     main(VALIDATED)
     assert "Agreement with the validation labels goes from" in capsys.readouterr().out

@@ -31,6 +31,7 @@ def test_a_lead_that_chance_explains_does_not_count(scatter, expected):
     assert choose(losses(scatter, none=[0.30], other=[0.29]), "none") == expected
 
 
+@pytest.mark.slow
 def test_a_wrong_class_balance_is_seen_although_its_top_label_is_calibrated():
     rng = np.random.default_rng(0)
     log_odds = rng.normal(-4, 1.5, 10_000)

@@ -139,6 +139,7 @@ def test_a_matrix_of_1000_classes_shows_the_confused_ones_by_name():
     assert ax.images[0].get_array()[0, 1] == pytest.approx(40)
 
 
+@pytest.mark.slow
 def test_both_spellings_of_a_name_are_one_method():
     names = ["temperature+noise", "temperature+auto", "temperature+dual_t"]
     found = report.compare(CASE.logits, CASE.labels, methods=names).by_method

@@ -91,6 +91,7 @@ def test_the_demo_shows_the_cure(tmp_path, monkeypatch, capsys):
         pytest.param(["--scores=missing.npz"], "missing.npz", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_line(tmp_path, arguments, message):
     result = script("calibrate.py", *arguments, cwd=tmp_path, check=False)
     assert result.returncode == 1

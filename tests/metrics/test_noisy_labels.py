@@ -25,6 +25,7 @@ def test_labels_in_the_exact_proportions_of_the_matrix_give_the_clean_values():
     assert found == pytest.approx(reference.metrics(probs, clean), abs=2e-4)
 
 
+@pytest.mark.slow
 def test_intervals_come_by_default_and_hold_what_the_raw_values_miss():
     names, clean = ["accuracy", "ece", "nll", "brier"], reference.metrics(PROBS, CASE.clean_labels)
     raw = tj.evaluate(PROBS, CASE.labels, metrics=names)
@@ -52,6 +53,7 @@ def test_an_estimate_stays_within_what_is_possible():
     assert (found["accuracy"], found["nll"], found["brier"]) == (1, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_sweep_corrects_noisy_test_labels():
     arrays = {"val_logits": CASE.logits, "val_labels": CASE.labels, "test_logits": CASE.logits}
     scores = tj.Scores(**arrays, test_labels=CASE.labels, test_labels_noisy=True)

@@ -83,6 +83,7 @@ def test_interrupting_a_study_cancels_its_jobs(tmp_path):
 
 
 @pytest.mark.parametrize("where", [[], pytest.param(["--cluster=local"], marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_imported_files_register_a_calibrator_for_the_plan_and_for_each_job(tmp_path, where):
     (tmp_path / "methods.py").write_text(
         "from transts_jax.calibrators import METHODS\n"

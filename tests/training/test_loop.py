@@ -90,6 +90,7 @@ def test_streaming_trains_like_resident_data(undisturbed, tmp_path, monkeypatch)
         (STEPS + 31, True, "weights", STEPS),
     ],
 )
+@pytest.mark.slow
 def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
     tmp_path, last_good, in_weights, message, kept
 ):

@@ -132,6 +132,7 @@ def test_a_given_matrix_is_kept():
 
 @lenient
 @pytest.mark.parametrize("proposed", [False, True])
+@pytest.mark.slow
 def test_verified_rows_settle_what_the_labels_cannot(proposed):
     # Sure of itself and wrong at random, which looks just like more label noise.
     rng = np.random.default_rng(0)
@@ -147,6 +148,7 @@ def test_verified_rows_settle_what_the_labels_cannot(proposed):
     )
 
 
+@pytest.mark.slow
 def test_checking_only_the_suspect_rows_does_not_bias_the_fit():
     top, accuracies = CASE.logits.argmax(axis=1), []
     accuracy = np.mean(top == CASE.clean_labels)
@@ -181,6 +183,7 @@ def test_inferred_classes_follow_bayes_rule():
 
 
 @lenient
+@pytest.mark.slow
 def test_a_sparse_crowd_beats_its_majority_vote_and_shows_each_annotator():
     rates = np.linspace(0.1, 0.8, 8)
     votes = crowd(rates, votes_per_row=2)
@@ -200,6 +203,7 @@ def test_a_sparse_crowd_beats_its_majority_vote_and_shows_each_annotator():
     np.testing.assert_array_equal(by_name.transition, calibrator.transition)
 
 
+@pytest.mark.slow
 def test_a_large_table_is_sampled_with_its_verified_rows(monkeypatch):
     monkeypatch.setattr(auto, "_MOST_ROWS", NUM_ROWS)
     verified = np.where(np.arange(20_000) < 10, TEST.clean_labels, -1)

@@ -120,6 +120,7 @@ def test_a_given_matrix_sets_the_rate_of_each_class_and_its_targets():
     np.testing.assert_allclose(explained.targets, wrong / wrong.sum(1, keepdims=True), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_shortlist_of_many_classes_gives_the_confidence_of_them_all():
     case = reference.plant(2000, 60, spread=2.0)
     no_matrix = np.zeros((60, 60), np.float32)

@@ -77,6 +77,7 @@ def test_without_a_clear_bias_the_top_class_stays():
     assert "can change" not in calibrator.findings.summary
 
 
+@pytest.mark.slow
 def test_one_huge_logit_changes_nothing_else():
     case = reference.plant(900, 3, spread=6.0)
     logits = case.logits.copy()
@@ -118,6 +119,7 @@ def test_the_fit_is_valid_under_jit_and_vmap():
     np.testing.assert_allclose(constant, batched.diagnostics["noise_rate"][0], atol=0.01)
 
 
+@pytest.mark.slow
 def test_a_small_table_never_rules_out_a_few_wrong_labels():
     log_odds = np.linspace(-20, 20, 60)
     labels = (log_odds > 1).astype(int)
@@ -125,6 +127,7 @@ def test_a_small_table_never_rules_out_a_few_wrong_labels():
 
 
 @pytest.mark.parametrize("num_verified", [0, 1])
+@pytest.mark.slow
 def test_swapped_labels_get_a_warning_and_no_estimate(num_verified):
     log_odds, labels = outcomes(0, 3)
     verified = np.where(np.arange(NUM_ROWS) < num_verified, labels, -1)
@@ -139,6 +142,7 @@ def test_a_given_rate_that_the_rows_contradict_gets_a_warning():
         tj.fit(*outcomes(0, 5), noise_rate=0.4)
 
 
+@pytest.mark.slow
 def test_a_crowd_s_rate_is_a_typical_annotator_s_and_one_without_votes_has_none():
     log_odds, truth = outcomes(0, 3)
     votes = truth[:, None] ^ (np.random.default_rng(1).random((NUM_ROWS, 3)) < 0.2)

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -14,66 +13,14 @@ from transts_jax.comparison.results import Result
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.correction.analyses import Corrections, Suspect
 from transts_jax.inputs.text_files import guard_formula
+from transts_jax.typesetting.quantities import MAIN_COLUMNS, column_of, format_value, heading, scale
 
-
-class _Column(NamedTuple):
-    heading: str
-    scale: int
-    digits: int
-
-
-_COLUMNS = {
-    "accuracy": _Column("Accuracy %", 100, 2),
-    "ece": _Column("ECE %", 100, 2),
-    "adaptive_ece": _Column("Adaptive ECE %", 100, 2),
-    "classwise_ece": _Column("Classwise ECE %", 100, 2),
-    "nll": _Column("NLL", 1, 3),
-    "brier": _Column("Brier %", 100, 2),
-    "temperature": _Column("Temperature", 1, 3),
-}
-_OTHER_COLUMNS = {
-    "mce": _Column("Largest gap %", 100, 2),
-    "ks": _Column("KS error %", 100, 2),
-    "smooth_ece": _Column("Smooth ECE %", 100, 2),
-    "debiased_ece": _Column("Debiased ECE %", 100, 2),
-    "debiased_rms_error": _Column("Debiased RMS error %", 100, 2),
-    "positive_class_ece": _Column("Positive-class ECE %", 100, 2),
-    "matrix_error": _Column("Matrix error", 1, 3),
-    "overconfidence": _Column("Confidence minus accuracy %", 100, 2),
-    "temperature_gap": _Column("Gap to the clean temperature %", 100, 1),
-    "entropy": _Column("Entropy", 1, 3),
-    "true_class_prob": _Column("Probability of the true class", 1, 4),
-    "wrong_label_prob": _Column("Probability of the wrong label", 1, 4),
-    "true_class_nll": _Column("NLL of the true class", 1, 3),
-    "wrong_label_nll": _Column("NLL of the wrong label", 1, 3),
-}
 CHANGE_HEADINGS = ("Rows", "Still wrong", "Fixed", "Broken", "Still right")
-
-
-def _column(name: str) -> _Column:
-    return (_COLUMNS | _OTHER_COLUMNS).get(name, _Column(name, 1, 3))
-
-
-def heading(name: str) -> str:
-    """Returns the heading of a metric or another column of numbers."""
-    return _column(name).heading
-
-
-def scale(name: str) -> int:
-    """Returns 100 for a column that is shown in percent, or else 1."""
-    return _column(name).scale
-
-
-def format_value(name: str, value: float | None, *, signed: bool = False) -> str:
-    """Returns a number as it stands under `heading(name)`. None is blank."""
-    if value is None:
-        return ""
-    return f"{value * scale(name):{'+' if signed else ''}.{_column(name).digits}f}"
 
 
 def displayed(results: Sequence[Result]) -> tuple[list[str], list[list[str]]]:
     """Returns the headings and the rows as people read them, without columns that are all blank."""
-    names = [x for x in _COLUMNS if any(result.values.get(x) is not None for result in results)]
+    names = [x for x in MAIN_COLUMNS if any(result.values.get(x) is not None for result in results)]
 
     def cell(name: str, result: Result) -> str:
         if not result.metrics:
@@ -92,7 +39,7 @@ def format_with_range(name: str, values: Mapping[str, float | None]) -> str:
     low, high = values.get(f"{name}_low"), values.get(f"{name}_high")
     if low is None or high is None:
         return text
-    digits = _column(name).digits - 1
+    digits = column_of(name).digits - 1
     return f"{text} ({low * scale(name):.{digits}f}–{high * scale(name):.{digits}f})"
 
 

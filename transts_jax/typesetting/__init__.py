@@ -1,0 +1,1 @@
+"""How results look in a paper: headings and units, LaTeX tables, and figures with bands."""

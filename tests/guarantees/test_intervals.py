@@ -91,7 +91,7 @@ def test_a_share_of_two_counts_is_near_wilsons_interval():
 def test_a_precision_needs_about_as_many_flawless_checks_as_the_exact_test(precision, needed):
     def passes(count):
         right = spread(np.ones(100_000), 1.0, range(count))
-        return thresholds.last_safe(right, np.ones(1), precision, 0.9) is not None
+        return thresholds.last_safe(right, np.ones(1), precision, 0.9) >= 0
 
     assert not passes(needed - 1)
     assert passes(needed + 2)

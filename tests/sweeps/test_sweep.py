@@ -147,11 +147,7 @@ def test_fresh_corruption_equals_single_fits(transition, solver, extra):
         ),
     ],
 )
-def test_one_compilation_serves_all_chunks_and_other_values(first, second, monkeypatch, caplog):
-    traces, fit = [], batching.fit_temperature
-    monkeypatch.setattr(
-        batching, "fit_temperature", lambda *args, **kw: traces.append(1) or fit(*args, **kw)
-    )
+def test_one_compilation_serves_all_chunks_and_other_values(first, second, caplog):
     two_at_once = 2 * batching.setting_bytes(300, 0, NUM_CLASSES, 64, "newton")
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for seed, axes in enumerate([first, second]):
@@ -159,7 +155,6 @@ def test_one_compilation_serves_all_chunks_and_other_values(first, second, monke
             result = tj.sweep(
                 scores, **axes, metrics=[], memory_budget=two_at_once, bootstrap_seed=seed
             )
-    assert len(traces) == 1
     assert sum(message.startswith("Compiling") for message in caplog.messages) == 1
     assert not result.keys() & set(METRICS)
 

@@ -8,12 +8,15 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from transts_jax.api import doubts
+from transts_jax.api.calibrator import Calibrator
+from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_of, moments_of
 from transts_jax.api.predictions import CheckedPredictions, check_batch
 from transts_jax.core.binning import NUM_BINS
 from transts_jax.inputs import checks
-from transts_jax.inputs.columns import with_class_names
+from transts_jax.inputs.columns import in_class_order, matrix_in_class_order, with_class_names
 from transts_jax.inputs.positions import ClassAxis, lay_out
-from transts_jax.metrics.summary import sum_predictions, summarise_sums
+from transts_jax.metrics.streaming import sum_predictions, summarise_sums
 from transts_jax.metrics.sums import Sums
 from transts_jax.metrics.table import choose_metrics
 from transts_jax.options import check_count
@@ -24,7 +27,7 @@ class MetricAccumulator:
 
     It gives every metric that needs no sort: `accuracy`, `ece`, `classwise_ece`, `nll`, `brier`,
     `mce`, `smooth_ece` and, for two classes, `positive_class_ece`. The options are those of
-    `evaluate`.
+    `evaluate`. With `transition`, the results estimate those on clean labels, with no interval.
 
     Example:
         >>> accumulator = MetricAccumulator(metrics=["ece"])
@@ -37,6 +40,7 @@ class MetricAccumulator:
     def __init__(
         self,
         *,
+        transition: ArrayLike | Calibrator | None = None,
         class_names: Sequence[str] | None = None,
         num_bins: int = NUM_BINS,
         metrics: Sequence[str] | None = None,
@@ -47,6 +51,10 @@ class MetricAccumulator:
         self._num_bins = check_count("num_bins", num_bins)
         # Two classes rule no metric out. The first batch brings the real number.
         self._metrics = None if metrics is None else choose_metrics(metrics, 2, batched=True)
+        self._transition = transition
+        # A bad matrix is refused at once, though its order may wait for the names of the classes.
+        self._matrix = self._checked_matrix(self._class_names, None)
+        self._moments = np.zeros((2, 3))
         self._num_classes: int | None = None
         self._sums: dict[str, Sums] = {}
 
@@ -64,6 +72,8 @@ class MetricAccumulator:
         Weights compare across batches, and a batch without them has 1 in every row. The first
         frame's columns name the classes, unless `class_names` does, and later ones are matched.
         """
+        if isinstance(self._transition, Calibrator) and self._class_names is None:
+            probs = in_class_order(probs, "probs", self._transition.class_names)
         probs, class_names = with_class_names(probs, "probs", self._class_names)
         probs = checks.as_floats(probs, "probs")
         if probs.shape[:1] == (0,) == checks.as_array(labels, "labels").shape[:1]:
@@ -77,7 +87,12 @@ class MetricAccumulator:
         names = choose_metrics(self._metrics, num_classes, batched=True)
         with positions.in_errors():
             batch = check_batch(table, labels, weights, class_names, names)
+        if not self._sums or class_names != self._class_names:
+            self._matrix = self._checked_matrix(class_names, num_classes)
         self._class_names = class_names
+        if self._matrix is not None:
+            batch = corrected(batch, self._matrix)
+            self._moments += moments_of(batch)
         sums = sum_predictions(*_padded(batch), names, self._num_bins)
         # In float64, since a float32 count stops advancing at 2**24.
         self._add(
@@ -94,8 +109,11 @@ class MetricAccumulator:
             theirs = other._options()[option]
             if theirs != ours and not (unnamed and option == "class_names"):
                 raise ValueError(f"other has {option}={theirs}, but this accumulator has {ours}.")
+        if not _are_equal(self._checked_matrix(other._class_names, None), other._matrix):
+            raise ValueError("other has another transition than this accumulator.")
         if other._num_classes is not None:
             self._check_num_classes(other._num_classes, "other")
+            self._matrix, self._moments = other._matrix, self._moments + other._moments
             self._add(other._sums, other._num_classes)
             self._class_names = other._class_names
 
@@ -103,12 +121,19 @@ class MetricAccumulator:
         """Returns the metrics of all the rows so far. More can be added afterwards."""
         if not self._sums:
             raise ValueError("There is no result yet: no row of positive weight has been added.")
+        if self._matrix is not None:
+            doubts.warn(doubts_about(self._moments))
         # As shares of the total weight, sums of any size fit float32.
         shares = OrderedDict(
             (name, Sums(*(np.asarray(part / sums.mass.sum(), np.float32) for part in sums)))  # type: ignore[arg-type]
             for name, sums in self._sums.items()
         )
         return {name: float(value) for name, value in summarise_sums(shares).items()}
+
+    def _checked_matrix(self, class_names: Any, num_classes: int | None) -> Any:
+        if self._transition is None:
+            return None
+        return matrices_of(matrix_in_class_order(self._transition, class_names), num_classes)[0]
 
     def _options(self) -> dict[str, Any]:
         return {
@@ -128,6 +153,10 @@ class MetricAccumulator:
         self._num_classes = num_classes
 
 
+def _are_equal(matrix: Any, other: Any) -> bool:
+    return matrix is other if matrix is None or other is None else np.array_equal(matrix, other)
+
+
 def _is_wholly_masked(num_rows: int, labels: Any, weights: Any) -> bool:
     """A misshapen batch is not, and is left to the checks."""
     if weights is None or checks.as_array(labels, "labels").shape[:1] != (num_rows,):
@@ -145,4 +174,5 @@ def _padded(batch: CheckedPredictions) -> tuple[Any, Any]:
     def pad(array: NDArray[Any]) -> NDArray[Any]:
         return np.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1)) if extra else array
 
-    return jax.tree.map(pad, (batch.predictions, weights))
+    rows, weights = jax.tree.map(pad, (batch.predictions._replace(unmixing=None), weights))
+    return rows._replace(unmixing=batch.predictions.unmixing), weights

@@ -166,10 +166,10 @@ class Calibrator:
     def as_function(self) -> Callable[..., Any]:
         """Returns the map as a pytree that JAX programs can call, or pass through `jit`.
 
-        It takes finite logits of shape (N, K) and checks nothing. The binning methods and
-        `spline` take probabilities instead.
+        It takes logits of shape (..., K), sharded or not, and checks no value. The binning methods
+        and `spline` take probabilities instead.
         """
-        return jax.tree_util.Partial(METHODS[self.method].apply, jax.device_put(self.params))
+        return jax.tree_util.Partial(METHODS[self.method].map, jax.device_put(self.params))
 
     def with_diagnostics(self, **entries: Any) -> Self:
         """Returns a copy whose diagnostics have these entries too."""

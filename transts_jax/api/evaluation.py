@@ -13,7 +13,13 @@ from transts_jax.api import doubts
 from transts_jax.api.auditing.audits import audit_checked
 from transts_jax.api.auditing.plans import Plan, check_table
 from transts_jax.api.calibrator import Calibrator
-from transts_jax.api.noisy_evaluation import corrected, doubts_about, matrices_of, widened
+from transts_jax.api.noisy_evaluation import (
+    corrected,
+    doubts_about,
+    matrices_of,
+    moments_of,
+    widened,
+)
 from transts_jax.api.predictions import CheckedPredictions, check_batch, check_top_batch
 from transts_jax.core.binning import NUM_BINS, equal_width_bins_on_host
 from transts_jax.core.problems import CalibrationWarning
@@ -160,7 +166,7 @@ def _estimate(
     num_resamples = _RESAMPLES_UNDER_NOISE if num_resamples is None else num_resamples
     resampling = _resampling(num_resamples, level, seed)
     central = corrected(batch, matrices[0])
-    for doubt in doubts_about(central):
+    for doubt in doubts_about(moments_of(central._replace(scale=1.0))):
         warnings.warn(doubt, CalibrationWarning, stacklevel=3)
     values = _summarise(central, names, num_bins, resampling)
     others = matrices[1:] if resampling else []

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from transts_jax.api.calibrator import Calibrator
 from transts_jax.api.fitting import fit
@@ -12,13 +13,12 @@ from transts_jax.api.npc import Corrector
 from transts_jax.api.predictions import CheckedPredictions
 from transts_jax.core.problems import quietly
 from transts_jax.core.runtime import one_blas_thread
+from transts_jax.core.targets import LARGEST_MULTIPLIER
 from transts_jax.inputs.checks import Floats, as_floats, check_transition
+from transts_jax.metrics.table import METRICS
 from transts_jax.scores import Scores
 
-# Correcting for the noise multiplies the sampling error by about the largest entry of the inverse.
-_LARGEST_MULTIPLIER = 300
 _STANDARD_ERRORS = 3
-_LARGEST = {"nll": math.inf, "brier": 2.0}
 
 
 def noise_of_test_labels(scores: Scores) -> Calibrator | None:
@@ -92,7 +92,7 @@ def inverse(matrix: Floats) -> Floats:
 
 def _is_invertible(matrix: Floats) -> bool:
     try:
-        return bool(np.abs(inverse(matrix)).max() <= _LARGEST_MULTIPLIER)
+        return bool(np.abs(inverse(matrix)).max() <= LARGEST_MULTIPLIER)
     except np.linalg.LinAlgError:
         return False
 
@@ -108,14 +108,19 @@ def corrected(batch: CheckedPredictions, transition: Floats) -> CheckedPredictio
     return batch._replace(predictions=batch.predictions._replace(**changes))
 
 
-def doubts_about(corrected: CheckedPredictions) -> list[str]:
-    """A matrix that implies an impossible accuracy is wrong for these labels."""
+def moments_of(corrected: CheckedPredictions) -> NDArray[np.float64]:
+    """The sums that `doubts_about` reads, which add over batches."""
     correct = np.asarray(corrected.predictions.correct, float)
-    weights = (
-        np.ones(len(correct)) if corrected.weights is None else corrected.weights.astype(float)
-    )
-    accuracy = np.average(correct, weights=weights)
-    error = np.linalg.norm(weights * (correct - accuracy)) / weights.sum()
+    weights = np.ones(len(correct)) if corrected.weights is None else corrected.weights
+    weights = weights.astype(float) * corrected.scale
+    return np.array([[np.sum(weights**j * correct**i) for i in range(3)] for j in (1, 2)])
+
+
+def doubts_about(moments: NDArray[np.float64]) -> list[str]:
+    """A matrix that implies an impossible accuracy is wrong for these labels."""
+    (mass, total, _), squares = moments
+    accuracy = total / mass
+    error = math.sqrt(max(squares @ [accuracy**2, -2 * accuracy, 1], 0)) / mass
     if max(-accuracy, accuracy - 1) <= _STANDARD_ERRORS * error + 0.01:
         return []
     side = "high" if accuracy > 1 else "low"
@@ -139,5 +144,5 @@ def widened(
             result[f"{name}_low"], result[f"{name}_high"] = value - below, value + above
             ends += [f"{name}_low", f"{name}_high"]
         for end in ends:
-            result[end] = min(max(result[end], 0.0), _LARGEST.get(name, 1.0))
+            result[end] = min(max(result[end], 0.0), METRICS[name].largest)
     return result

@@ -1,6 +1,7 @@
 """NPC's frozen form on any arrays: `fit_npc`, and the `Corrector` that it returns."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from transts_jax.api import doubts
 from transts_jax.api.calibrator import Calibrator, stored_names
 from transts_jax.api.fitting import fit
 from transts_jax.calibrators import METHODS
+from transts_jax.core.meshes import map_rows
 from transts_jax.correction import PRIORS, frozen, model
 from transts_jax.correction.model import check_strength
 from transts_jax.inputs import checks
@@ -207,13 +209,25 @@ class Corrector(Calibrator):
         )
 
 
-def _apply_then_probs(params: Any, then: Any, logits: Any, embeddings: Any = None) -> Any:
-    return then(frozen.correct(params, logits, embeddings, capped=False))
+@functools.partial(jax.jit, static_argnames="reads_probs")
+def _apply(
+    params: Any, then: Any, logits: Any, embeddings: Any = None, *, reads_probs: bool
+) -> Any:
+    num_classes = logits.shape[-1]
+
+    def of_table(maps: Any, rows: Any) -> Any:
+        (params, then), rest = maps, None if embeddings is None else rows[:, num_classes:]
+        corrected = frozen.correct(params, rows[:, :num_classes], rest, capped=then is None)
+        if then is None:
+            return corrected
+        return then(corrected if reads_probs else jnp.log(corrected))
+
+    parts = [jnp.asarray(x, jnp.float32) for x in (logits, embeddings) if x is not None]
+    return map_rows(of_table, (params, then), jnp.concatenate(parts, axis=-1))
 
 
-def _apply_then_logits(params: Any, then: Any, logits: Any, embeddings: Any = None) -> Any:
-    corrected = frozen.correct(params, logits, embeddings, capped=then is None)
-    return corrected if then is None else then(jnp.log(corrected))
+_apply_then_probs = functools.partial(_apply, reads_probs=True)
+_apply_then_logits = functools.partial(_apply, reads_probs=False)
 
 
 def agreement(before: NDArray, after: NDArray, labels: Ints) -> tuple[dict[str, Any], list[str]]:

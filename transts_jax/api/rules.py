@@ -12,7 +12,8 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from transts_jax.core.files import PathLike
-from transts_jax.inputs.conversion import LOWEST_ZERO_GAP, Kind, fill_zeros_traced, pick_scores
+from transts_jax.guarantees import sets, thresholds
+from transts_jax.inputs.conversion import Kind, pick_scores
 
 if TYPE_CHECKING:
     from transts_jax.api.calibrator import Calibrator
@@ -21,17 +22,12 @@ Basis = Literal["verified", "estimated"]
 _NO_GUARANTEE = "This is an estimate from noisy labels, which only checking some rows can confirm."
 
 
-def _calibrated(apply: Callable[[Array], Array], zero_gap: Array, logits: Array) -> Array:
-    rows = jnp.asarray(logits, jnp.float32).reshape(-1, logits.shape[-1])
-    return apply(fill_zeros_traced(rows, zero_gap)).reshape(logits.shape)
-
-
 def _accepted(apply: Callable[[Array], Array], cutoff: Array, logits: Array) -> Array:
-    return apply(logits).max(axis=-1) >= cutoff
+    return thresholds.accepted(cutoff, apply(logits))
 
 
 def _members(apply: Callable[[Array], Array], cutoffs: Array, logits: Array) -> Array:
-    return apply(logits) >= jnp.broadcast_to(cutoffs, logits.shape)
+    return sets.members(cutoffs, apply(logits))
 
 
 def _traced_logits(kind: Kind, values: Array, num_classes: int) -> Array:
@@ -82,12 +78,9 @@ class Rule:
         if not any(isinstance(x, jax.core.Tracer) for x in (scores, logits, probs)):
             return self.calibrator.predict_proba(scores, logits=logits, probs=probs)
         kind, values = pick_scores(self.calibrator.kind, scores, logits, probs)
-        return self._map()(_traced_logits(kind, values, self.calibrator.num_classes))
-
-    def _map(self) -> Callable[[Array], Array]:
-        """The calibrator on logits with any leading axes, reading zeros as the host does."""
-        zero_gap = np.float32(self.calibrator.params.get("zero_gap", LOWEST_ZERO_GAP))
-        return jax.tree_util.Partial(_calibrated, self.calibrator.as_function(), zero_gap)
+        return self.calibrator.as_function()(
+            _traced_logits(kind, values, self.calibrator.num_classes)
+        )
 
     def _remedy(self, otherwise: str) -> str:
         if self.basis == "estimated":
@@ -141,7 +134,9 @@ class Threshold(Rule):
 
     def as_function(self) -> Callable[..., Any]:
         """Returns `accept` for logits of shape (..., K), as a pytree for `jit` and `vmap`."""
-        return jax.tree_util.Partial(_accepted, self._map(), self.least_confidence)
+        return jax.tree_util.Partial(
+            _accepted, self.calibrator.as_function(), self.least_confidence
+        )
 
     def __str__(self) -> str:
         target = f"{100 * self.precision:.4g}%"
@@ -201,7 +196,7 @@ class PredictionSets(Rule):
     def as_function(self) -> Callable[..., Any]:
         """Returns `predict` for logits of shape (..., K), as a pytree for `jit` and `vmap`."""
         cutoffs = np.array(self.cutoffs, np.float32)
-        return jax.tree_util.Partial(_members, self._map(), cutoffs)
+        return jax.tree_util.Partial(_members, self.calibrator.as_function(), cutoffs)
 
     def __str__(self) -> str:
         target, count = f"{100 * self.coverage:.4g}%", self.cutoffs.count(0)

@@ -5,11 +5,15 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
+from transts_jax.core.meshes import map_rows
 from transts_jax.core.names import check_choice
 from transts_jax.inputs.checks import Floats
+from transts_jax.inputs.conversion import LOWEST_ZERO_GAP, fill_zeros_traced
 from transts_jax.inputs.held_out import HeldOut
 from transts_jax.options import Option, options_of
 
@@ -63,6 +67,8 @@ class Method:
     doubts: Callable[[Params, int], Iterable[str]] | None = None
 
     def __post_init__(self) -> None:
+        # A compiled fit is looked up by its method, which must therefore be hashable.
+        object.__setattr__(self, "evidence", tuple(self.evidence))
         for name in self.evidence:
             check_choice("evidence", name, EVIDENCE)
 
@@ -75,6 +81,18 @@ class Method:
     def trusts_labels(self) -> bool:
         """Whether it takes the labels as clean unless it is given a matrix."""
         return self.default_estimator is None and not self.finds_noise
+
+    @functools.cached_property
+    def map(self) -> Callable[[Params, ArrayLike], Array]:
+        """`apply` for JAX programs: compiled, for shape (..., K), any float dtype and sharding."""
+
+        def of_table(params: Params, scores: Array) -> Array:
+            scores = scores.astype(jnp.float32)
+            if not self.reads_probs:
+                scores = fill_zeros_traced(scores, params.get("zero_gap", LOWEST_ZERO_GAP))
+            return self.apply(params, scores)
+
+        return jax.jit(functools.partial(map_rows, of_table))
 
     def fit_held_out(
         self, rows: HeldOut, transition: Floats | None, noise_rate: float | None, options: Params

@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike
 
 from transts_jax.calibrators.method import Fitted, Method, Params
 from transts_jax.core.likelihood import LabelledRows, label_rows, mean_nll, nll_probe
-from transts_jax.core.rows import AxisName, on_any_mesh
+from transts_jax.core.meshes import AxisName, on_any_mesh
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.core.temperature_search import (
     PAPER_BOUNDS,
@@ -52,10 +52,10 @@ def fit_temperature(
     the implicit function theorem. On a bound, the temperature's derivative is 0.
 
     Args:
-        logits: Held-out logits, shape (N, K).
-        labels: Their observed classes, shape (N,).
+        logits: Held-out logits, shape (N, K) or (..., K).
+        labels: Their observed classes, with the leading axes of the logits.
         transition: Shape (K, K), with true classes in rows. None gives plain temperature scaling.
-        weights: Shape (N,). A row of weight 0 is ignored.
+        weights: Shaped like the labels. A row of weight 0 is ignored.
         solver: "newton", or "grid" for the paper's search in steps of 0.1.
         bounds: The lowest and highest temperature.
         axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided.

@@ -11,6 +11,7 @@ import numpy as np
 
 from transts_jax import api
 from transts_jax.calibrators import METHODS
+from transts_jax.calibrators.names import MethodName, parse_name
 from transts_jax.comparison.labelled import Labelled, check_labelled
 from transts_jax.core.names import IF_YOUR_OWN, check_choice
 from transts_jax.core.softmax import apply_temperature
@@ -20,24 +21,6 @@ from transts_jax.transition import ESTIMATORS
 from transts_jax.transition.anchors import NUM_ANCHORS, select_anchors
 
 _OWN_PREDICTIONS = "Its labels are the model's own predictions, so it can only sharpen."
-
-
-class MethodName(NamedTuple):
-    """A method, and the estimator of the matrix that it is fitted through, if one was named."""
-
-    method: str
-    estimator: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.method}+{self.estimator}" if self.estimator else self.method
-
-
-def parse_name(name: str) -> MethodName:
-    """Splits `METHOD+ESTIMATOR`. `+noise` is another spelling of `+auto`."""
-    if name in METHODS:
-        return MethodName(name)
-    method, _, estimator = name.partition("+")
-    return MethodName(method, "auto" if estimator == "noise" else estimator or None)
 
 
 def check_name(name: str, *, in_a_run: bool) -> None:

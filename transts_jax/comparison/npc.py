@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 from transts_jax import api
 from transts_jax.api.npc import CORRECTORS, WITHOUT_EMBEDDINGS, agreement, corrector_from_votes
+from transts_jax.calibrators.names import parse_name
 from transts_jax.comparison.evaluator import Evaluator, embeddings_for
-from transts_jax.comparison.methods import parse_name
 from transts_jax.comparison.results import Comparison, Result
 from transts_jax.core.problems import quietly
 from transts_jax.correction import PRIORS, Prior, frozen, model

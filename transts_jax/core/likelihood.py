@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from transts_jax.core.rows import AxisName, blank_masked, on_any_mesh, weighted_mean
+from transts_jax.core.meshes import AxisName, as_table, on_any_mesh
+from transts_jax.core.rows import blank_masked, weighted_mean
 from transts_jax.core.temperature_search import Probe
 
 # Stands in for a logit of -inf. Its square is still finite, as second derivatives need.
@@ -43,6 +44,7 @@ def label_rows(
     logits: ArrayLike, labels: ArrayLike, transition: ArrayLike | None, weights: ArrayLike | None
 ) -> LabelledRows:
     """Pairs logits with what their labels say about the true class."""
+    logits, labels, weights = as_table(logits, labels, weights)
     gaps, labels = logit_gaps(blank_masked(logits, weights)), blank_masked(labels, weights)
     if gaps.ndim != 2 or labels.shape != gaps.shape[:1]:
         raise ValueError(
@@ -106,11 +108,11 @@ def nll(
     differentiable in the logits, the temperature and the matrix, zero entries included.
 
     Args:
-        logits: Shape (N, K).
-        labels: Observed classes, shape (N,).
+        logits: Shape (N, K), or (..., K).
+        labels: Observed classes, with the leading axes of the logits.
         temperature: A positive scalar.
         transition: Shape (K, K), with true classes in rows. None means clean labels.
-        weights: Shape (N,). A row of weight 0 is ignored.
+        weights: Shaped like the labels. A row of weight 0 is ignored.
         axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided.
 
     Example:

@@ -6,6 +6,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from transts_jax.core.likelihood import logit_gaps
+from transts_jax.core.meshes import row_by_row
 
 
 def top_class(scores: Float[Array, "n k"]) -> Int[Array, " n"]:
@@ -43,5 +44,8 @@ def apply_temperature(logits: ArrayLike, temperature: ArrayLike) -> Float[Array,
         >>> print(jnp.round(100 * probs))
         [80. 20.]
     """
-    scaled = logit_gaps(logits) / jnp.asarray(temperature, jnp.float32)
-    return keep_top_class(jax.nn.softmax(scaled), logits)
+
+    def scale(temperature: Array, logits: Array) -> Array:
+        return keep_top_class(jax.nn.softmax(logit_gaps(logits) / temperature), logits)
+
+    return row_by_row(scale, jnp.asarray(temperature, jnp.float32), logits)

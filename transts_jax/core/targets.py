@@ -8,6 +8,8 @@ from transts_jax.core.rows import weighted_mean
 
 # Directions that the noise shrinks more than this hold nothing but rounding error.
 _SINGULAR_BELOW = 1e-4
+# Correcting for the noise multiplies the sampling error by about the largest entry of the inverse.
+LARGEST_MULTIPLIER = 300
 
 
 def unmixing(transition: ArrayLike | None, num_classes: int) -> Float[Array, "k k"]:
@@ -27,6 +29,17 @@ def unmixing(transition: ArrayLike | None, num_classes: int) -> Float[Array, "k 
     left, values, right = jnp.linalg.svd(jnp.asarray(transition, jnp.float32))
     inverse_values = jnp.where(values > _SINGULAR_BELOW, 1 / values, 0)
     return jnp.matmul(right.T * inverse_values[None], left.T, precision=lax.Precision.HIGHEST)
+
+
+def exact_unmixing(transition: ArrayLike, num_classes: int) -> Float[Array, "k k"]:
+    """The inverse, for a figure that is reported. It is NaN if the labels cannot show the class."""
+    matrix = jnp.asarray(transition, jnp.float32)
+    if matrix.shape != (num_classes, num_classes):
+        raise ValueError(
+            f"transition has shape {matrix.shape}, but there are {num_classes} classes."
+        )
+    inverse = jnp.linalg.inv(matrix)
+    return jnp.where(jnp.abs(inverse).max() <= LARGEST_MULTIPLIER, inverse, jnp.nan)
 
 
 def clean_targets(labels: Array, transition: ArrayLike | None, num_classes: int) -> Array:

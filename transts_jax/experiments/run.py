@@ -12,6 +12,7 @@ from transts_jax.experiments.compare import check_comparison, compare_methods
 from transts_jax.experiments.npc import fine_tune, load_fine_tuned, npc_folder
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep, wants_sweep
 from transts_jax.experiments.workdir import Workdir, changes
+from transts_jax.report.sweep import write_sweep
 from transts_jax.report.table import write_suspects
 from transts_jax.scores import Scores
 from transts_jax.sweeps.sweeping import RunsByNoise
@@ -80,8 +81,7 @@ def calibrate(
         if wants_sweep(config):
             sweep = run_sweep(scores, config, stacked)
             report.print_sweep(sweep, results[0].metrics)
-            sweep.to_csv(workdir / "sweep.csv")
-            say(f"Wrote {workdir / 'sweep.csv'}")
+            say(f"Wrote {', '.join(map(str, write_sweep(sweep, workdir)))}")
     # A sweep that fails still leaves the report of the methods.
     finally:
         report.write_page(comparison, workdir / "report.html", sweep)
@@ -98,5 +98,5 @@ def _remove_earlier_outputs(workdir: Path) -> None:
     for path in workdir.glob("calibrators/*.json"):
         if path.stem in methods:
             path.unlink()
-    for name in ("sweep.csv", "suspects.csv"):
+    for name in ("sweep.csv", "sweep.tex", "sweep.pdf", "suspects.csv"):
         (workdir / name).unlink(missing_ok=True)

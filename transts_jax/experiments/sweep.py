@@ -15,8 +15,8 @@ from transts_jax.sweeps.sweeping import (
     AXES,
     RunsByNoise,
     check_axes,
-    check_estimator,
     check_memory_budget,
+    check_methods,
     check_metrics,
 )
 from transts_jax.transition.anchors import NUM_ANCHORS
@@ -28,6 +28,11 @@ def _axes(config: ConfigDict) -> Axes:
 
 def _without_noise(axes: Axes) -> Axes:
     return {axis: values for axis, values in axes.items() if axis not in NOISE_AXES}
+
+
+def _source(config: ConfigDict) -> str | None:
+    """The field's default leaves the matrix to each method."""
+    return None if config.sweep.transition == "anchor" else config.sweep.transition
 
 
 def wants_sweep(config: ConfigDict) -> bool:
@@ -42,7 +47,7 @@ def wants_sweep(config: ConfigDict) -> bool:
 def configs_to_stack(config: ConfigDict) -> dict[tuple[str, float, int], ConfigDict]:
     """Returns the config of a run for each noise that published TransTS is to be swept over."""
     axes = _axes(config)
-    if config.sweep.transition != "anchor" or axes == _without_noise(axes):
+    if _source(config) or config.sweep.corrupt_afresh or axes == _without_noise(axes):
         return {}
     own = {"noise_kind": [config.noise.kind], "noise_rate": [config.noise.rate]}
     values = own | {"seed": [config.seed]} | axes
@@ -66,9 +71,7 @@ def check_sweep(config: ConfigDict) -> None:
     if not wants_sweep(config):
         return
     axes = _axes(config)
-    check_estimator(
-        config.sweep.transition, _without_noise(axes) if configs_to_stack(config) else axes
-    )
+    check_methods(_source(config), _without_noise(axes) if configs_to_stack(config) else axes, {})
     check_metrics(config.sweep.metrics, num_classes=2)
     check_memory_budget(config.sweep.memory_budget)
     if config.sweep.transition == "anchor" and config.calibrate.anchor_split != "val":
@@ -84,12 +87,15 @@ def run_sweep(scores: Scores, config: ConfigDict, stacked: RunsByNoise | None) -
         raise ValueError(
             "Anchors never read labels, so a sweep of TransTS over noise has to train under each "
             "noise, and given scores cannot serve. Use a config that trains, or corrupt afresh: "
-            "set sweep.transition to confident_learning, dual_t or oracle."
+            "set sweep.transition to confident_learning, dual_t or oracle, or set sweep.method and "
+            "sweep.corrupt_afresh."
         )
     options, axes = config.calibrate, _axes(config)
     given: dict[str, Any] = _without_noise(axes) if stacked else dict(axes)
     given["bootstrap"] = config.sweep.bootstrap or None
-    if config.sweep.transition == "anchor":
+    variants, _ = check_methods(_source(config), axes if not stacked else _without_noise(axes), {})
+    declared = {name for variant in variants for name in variant.options}
+    if any(variant.source == "anchor" for variant in variants):
         if config.sweep.default_percentiles:
             given.setdefault("percentile", default_percentiles(scores.num_classes))
         given.setdefault("percentile", options.percentile)
@@ -97,8 +103,8 @@ def run_sweep(scores: Scores, config: ConfigDict, stacked: RunsByNoise | None) -
             given.setdefault("num_anchors", options.num_anchors)
     return sweep(
         stacked or scores,
-        transition=config.sweep.transition,
-        solver=options.solver,
+        transition=_source(config),
+        solver=options.solver if "solver" in declared else "newton",
         identity_mix=options.identity_mix,
         metrics=config.sweep.metrics or None,
         memory_budget=config.sweep.memory_budget,

@@ -5,16 +5,26 @@ surprises, each divided by its chance of being checked. That is unbiased however
 expectations are. Good ones only make the interval narrower.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
 
+from transts_jax.guarantees.arrays import (
+    as_floats,
+    gamma_quantile,
+    map_pairs,
+    namespace,
+    normal_quantile,
+    row_products,
+    sum_by,
+)
 from transts_jax.guarantees.sampling import Indices, Values
 
 # How many surprises an interval allows for beyond those that were seen. With 1 it is exact for a
 # Poisson count, and so errs on the wide side; with 1/2 it is right only on average over counts.
 UNSEEN = 0.75
+_TINY = 1e-30
 
 
 class Checks(NamedTuple):
@@ -25,6 +35,8 @@ class Checks(NamedTuple):
         classes: The true class of each, or -1 if it got no answer.
         strata: The stratum of every row, drawn or not.
         sizes, counts: The number of rows and of drawn rows in each stratum of the whole table.
+        drawn: A JAX program cannot pick rows out. There `rows` are all of them, and this marks
+            the drawn ones.
     """
 
     rows: Indices
@@ -32,6 +44,7 @@ class Checks(NamedTuple):
     strata: Indices
     sizes: Indices
     counts: Indices
+    drawn: Any = True
 
     @classmethod
     def of(cls, strata: Indices, rows: Indices, classes: Any) -> "Checks":
@@ -47,12 +60,16 @@ class Checks(NamedTuple):
     @property
     def is_sample(self) -> bool:
         """False for `none`, and true even for a part that holds no drawn row."""
-        return self.counts.sum() > 1
+        return namespace(self.counts) is not np or self.counts.sum() > 1
 
     @property
     def inverse_chances(self) -> Values:
         """How many rows each row stands for, if it is drawn."""
-        return (self.sizes / self.counts)[self.strata]
+        return (self.sizes / self.counts.clip(1))[self.strata]
+
+    def answered(self, values: Any) -> Values:
+        """A value for each drawn row, or NaN if it got no answer."""
+        return namespace(values).where(self.classes >= 0, as_floats(values), np.nan)
 
     def take(self, rows: Indices) -> "Checks":
         """The part that lies in these rows, which must be in rising order."""
@@ -80,6 +97,23 @@ class Quantity(NamedTuple):
     highest: Values
     limits: tuple[float, float] = (0.0, 1.0)
     is_count: bool = True
+
+    @classmethod
+    def is_class(cls, classes: Any, readings: Sequence[Any], checks: Checks) -> "Quantity":
+        """Whether each row's true class is the one given for it. A class of -1 never is."""
+        xp = namespace(classes)
+        rows, possible = xp.arange(len(classes)), as_floats(classes >= 0)
+        expected = xp.stack([chances[rows, classes] * possible for chances in readings])
+        observed = checks.answered(classes[checks.rows] == checks.classes)
+        return cls(expected, observed, xp.zeros_like(possible), possible)
+
+    @classmethod
+    def entry_of(cls, table: Any, readings: Sequence[Any], checks: Checks) -> "Quantity":
+        """Each row's entry, in a table of shape (N, K), for its true class."""
+        expected = namespace(table).stack([row_products(chances, table) for chances in readings])
+        observed = checks.answered(table[checks.rows, checks.classes])
+        ends = as_floats(table.min(axis=1)), as_floats(table.max(axis=1))
+        return cls(as_floats(expected), observed, *ends)
 
 
 def corrected_rows(quantity: Quantity, checks: Checks) -> Values:
@@ -129,7 +163,7 @@ class Spread(NamedTuple):
     @property
     def value(self) -> Values:
         """The best estimate in each cell, or NaN in an empty one."""
-        return np.where(self.mass[0] > 0, self.mean[0], np.nan)
+        return namespace(self.mean).where(self.mass[0] > 0, self.mean[0], np.nan)
 
     @property
     def variance(self) -> Values:
@@ -139,12 +173,14 @@ class Spread(NamedTuple):
     def low(self, tail: float, unseen: float = UNSEEN) -> Values:
         """A bound that lies above the truth with a chance of about `tail`."""
         lows = self.mean - self._reach(tail, unseen, downwards=True)
-        return np.where(self.down.is_excluded, lows, -np.inf).min(axis=0).clip(*self.limits)
+        lows = namespace(lows).where(self.down.is_excluded, lows, -np.inf)
+        return lows.min(axis=0).clip(*self.limits)
 
     def high(self, tail: float, unseen: float = UNSEEN) -> Values:
         """A bound that lies below the truth with a chance of about `tail`."""
         highs = self.mean + self._reach(tail, unseen, downwards=False)
-        return np.where(self.up.is_excluded, highs, np.inf).max(axis=0).clip(*self.limits)
+        highs = namespace(highs).where(self.up.is_excluded, highs, np.inf)
+        return highs.max(axis=0).clip(*self.limits)
 
     def interval(self, level: float) -> tuple[Values, Values, Values]:
         """The value, and the two ends of its interval."""
@@ -170,29 +206,30 @@ class Spread(NamedTuple):
             parts += [_fewer(*source, tail, unseen) for source in against]
         else:
             # Such a quantity has surprises of all sizes, mostly far below the jump.
-            parts += [np.sqrt(variance) * max(-ndtri(tail), 0) for variance, _ in against]
-        return np.linalg.norm(parts, axis=0)
+            parts += [variance**0.5 * (-normal_quantile(tail)).clip(0) for variance, _ in against]
+        return sum(part**2 for part in parts) ** 0.5
 
     def _sources(self, side: Side, distance: Values) -> list[tuple[Values, Values]]:
         """A side's variance and jump from checking only some rows, and from drawing the table."""
         # The side with the farther limit has the rarer and larger deviations.
-        of_table = self.table_variance * distance / np.ptp(self.limits), self.row_share * distance
+        xp, span = namespace(distance), self.limits[1] - self.limits[0]
+        of_table = self.table_variance * distance / span, self.row_share * distance
         # An interval allows for about three unseen surprises, which must fit into the rows.
-        jump = np.minimum(side.jump, side.room / 3)
+        jump = xp.minimum(side.jump, side.room / 3)
         # The two jumps add up, but reaches are combined by their squares.
-        sources = (side.variance, np.sqrt(jump * (jump + 2 * of_table[1]))), of_table
-        return [(x, np.maximum(size, 1e-3 * np.sqrt(x) + 1e-12)) for x, size in sources]
+        sources = (side.variance, xp.sqrt(jump * (jump + 2 * of_table[1]))), of_table
+        return [(x, xp.maximum(size, 1e-3 * xp.sqrt(x) + 1e-12)) for x, size in sources]
 
 
 def _more(variance: Values, jump: Values, tail: float, unseen: float) -> Values:
     """How much more some surprises may add up to, taken as a Poisson count of jumps."""
     count = variance / jump**2
-    return jump * np.maximum(gammaincinv(count + unseen, 1 - tail) - count, 0)
+    return jump * (gamma_quantile(count + unseen, 1 - tail) - count).clip(0)
 
 
 def _fewer(variance: Values, jump: Values, tail: float, unseen: float) -> Values:
     count = variance / jump**2
-    return jump * np.maximum(count - gammaincinv(count + 1 - unseen + 1e-9, tail), 0)
+    return jump * (count - gamma_quantile(count + (1 - unseen + 1e-9), tail)).clip(0)
 
 
 class Cells(NamedTuple):
@@ -207,7 +244,7 @@ class Cells(NamedTuple):
     ) -> Values:
         """Shape (cells, size): the sum over some rows, in each cell and each of `size` parts."""
         places = self.of_rows[rows] * size + parts
-        sums = np.bincount(places, values, self.num_cells * size).reshape(-1, size).astype(float)
+        sums = sum_by(places, values, self.num_cells * size).reshape(-1, size)
         return sums.cumsum(axis=0) if self.nested else sums
 
     def total(self, values: Values, rows: Any = slice(None)) -> Values:
@@ -218,12 +255,15 @@ class Cells(NamedTuple):
 def spread_of(quantity: Quantity, weights: Values, checks: Checks, cells: Cells) -> Spread:
     """Estimates the weighted mean in each cell."""
     scenarios = [(expected, quantity.observed) for expected in quantity.expected]
-    if (is_missing := np.isnan(quantity.observed)).any():
+    xp = namespace(quantity.observed)
+    is_missing = xp.isnan(quantity.observed)
+    if xp is not np or is_missing.any():
         # Rows may have been skipped for being hard, so only their worst case is safe.
         fills = quantity.expected[0], quantity.lowest, quantity.highest
-        filled = (np.where(is_missing, x[checks.rows], quantity.observed) for x in fills)
+        at_checks = (xp.where(checks.drawn, x, fills[0])[checks.rows] for x in fills)
+        filled = (xp.where(is_missing, x, quantity.observed) for x in at_checks)
         scenarios = [(quantity.expected[0], observed) for observed in filled]
-    columns = np.stack([_measure(quantity, *x, weights, checks, cells) for x in scenarios], axis=1)
+    columns = map_pairs(lambda *x: _measure(quantity, *x, weights, checks, cells), scenarios)
     mass, mean, table_variance, row_share, *sides = columns
     down, up = Side(*sides[:4]), Side(*sides[4:])
     return Spread(
@@ -240,8 +280,9 @@ def _measure(
     cells: Cells,
 ) -> Values:
     """The arrays of a `Spread` for one scenario."""
+    xp = namespace(expected)
     rows, inverse_chances, mass = checks.rows, checks.inverse_chances, cells.total(weights)
-    unit = 1 / np.where(mass > 0, mass, np.inf)
+    unit = 1 / xp.where(mass > 0, mass, np.inf)
 
     def moment(power: int, factors: Values) -> Values:
         corrections = (factors * inverse_chances)[rows] * (
@@ -251,24 +292,27 @@ def _measure(
 
     mean, squares = (moment(1, weights) * unit).clip(*quantity.limits), cells.total(weights**2)
     deviations = moment(2, weights**2) - 2 * mean * moment(1, weights**2) + mean**2 * squares
-    columns = [mass, mean, np.maximum(deviations, 0) * unit**2, squares * unit**2]
+    columns = [mass, mean, xp.maximum(deviations, 0) * unit**2, squares * unit**2]
 
     surprises, strata = weights[rows] * (observed - expected[rows]), checks.strata[rows]
-    sizes, counts = checks.sizes, checks.counts
-    factors = sizes / counts * (sizes - counts) / np.maximum(counts - 1, 1)
+    sizes, counts = checks.sizes, checks.counts.clip(1)
+    factors = sizes / counts * (sizes - counts) / xp.maximum(counts - 1, 1)
     by_stratum = cells.sums(surprises, rows, strata, len(sizes))
     raw = [
-        cells.total(factors[strata] * np.maximum(x, 0) ** 2, rows) for x in (-surprises, surprises)
+        cells.total(factors[strata] * xp.maximum(x, 0) ** 2, rows) for x in (-surprises, surprises)
     ]
-    variance = np.maximum(sum(raw) - by_stratum**2 @ (factors / counts), 0) * unit**2
+    variance = (
+        xp.maximum(sum(raw) - (by_stratum**2 * (factors / counts)[None]).sum(axis=1), 0) * unit**2
+    )
     rooms = expected - quantity.lowest, quantity.highest - expected
     for part, room, limit in zip(raw, rooms, quantity.limits, strict=True):
-        room = weights * np.maximum(room, 0)
-        jump = cells.total(room**2 * (inverse_chances - 1)) / (cells.total(room) + 1e-300)
-        witnesses = cells.total(np.abs(observed - limit), rows) if checks.is_sample else mass
-        columns += [variance * part / (sum(raw) + 1e-300), jump * unit, cells.total(room) * unit]
+        room = weights * xp.maximum(room, 0)
+        jump = cells.total(room**2 * (inverse_chances - 1)) / (cells.total(room) + _TINY)
+        witnesses = cells.total(xp.abs(observed - limit) * checks.drawn, rows)
+        witnesses = witnesses if checks.is_sample else mass
+        columns += [variance * part / (sum(raw) + _TINY), jump * unit, cells.total(room) * unit]
         columns.append(witnesses > 0)
-    return np.array(columns)
+    return xp.stack([as_floats(column) for column in columns])
 
 
 def share_of_two(counts: Spread, level: float) -> tuple[float, float, float]:

@@ -1,6 +1,6 @@
 """Which rows to check: a simple random sample from each of several strata of similar rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,24 @@ EVEN_SHARE = 0.8
 _CHECKS_PER_STRATUM, MOST_STRATA = 6, 16
 # A variance needs two rows.
 LEAST_CHECKS = 2
+
+
+class RandomSample(NamedTuple):
+    """Verified rows that were drawn at random, as arrays with an entry for each row of a table.
+
+    By making one, you vouch for the draw. `Plan.sample` makes that of a plan.
+
+    Attributes:
+        verified_labels: The true class of each checked row, and -1 elsewhere.
+        drawn: Marks the rows that were drawn. One without an answer is taken at its worst. None
+            means those with an answer, so that no row was skipped.
+        strata: The group, from 0 to 15, within which each row had an equal chance to be drawn, or
+            -1 for a row that was no part of the table. None means that all chances were equal.
+    """
+
+    verified_labels: Any
+    drawn: Any = None
+    strata: Any = None
 
 
 class Strata(NamedTuple):

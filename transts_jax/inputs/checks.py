@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 
@@ -82,6 +83,12 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
     """Returns any array, tensor, frame or list as a NumPy array, without a copy if it can."""
     if values is None:
         raise TypeError(f"{name} is required.")
+    if isinstance(values, jax.core.Tracer):
+        raise TypeError(
+            f"{name} is being traced by jit, vmap or grad, and this call reads values on the host. "
+            "Inside a JAX program use transts_jax.functional, such as fit_auto, apply_auto and "
+            "summarise, or a calibrator's as_function()."
+        )
     if not getattr(values, "is_fully_addressable", True) and not values.is_fully_replicated:
         raise TypeError(f"{name} is sharded over several hosts. Use transts_jax.functional.")
     try:

@@ -1,11 +1,13 @@
 """From what a caller has, logits or probabilities, to what methods take."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Literal
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax import lax
+from jaxtyping import Array, ArrayLike
 
 from transts_jax.core.softmax import apply_temperature
 from transts_jax.inputs import checks
@@ -15,6 +17,8 @@ Kind = Literal["logits", "probs"]
 
 # The log of the smallest normal float32: as close to a probability of 0 as arithmetic gets.
 LOWEST_ZERO_GAP = float(np.log(np.finfo(np.float32).tiny))
+# JAX programs mask a class with the lowest number of their dtype, which would overflow in a map.
+_MASKED_BELOW = -1e30
 
 
 def pick_kind(logits: Any, probs: Any) -> tuple[Kind, Any]:
@@ -95,8 +99,22 @@ def fill_zeros(logits: Floats, zero_gap: float | None) -> Floats:
     return np.where(np.isneginf(logits), (logits.max(axis=1) + gaps)[:, None], logits)
 
 
-def fill_zeros_traced(logits: Array, zero_gap: Array) -> Array:
-    """`fill_zeros` inside a JAX program."""
-    lowest = jnp.min(logits, axis=1, keepdims=True, where=jnp.isfinite(logits), initial=jnp.inf)
-    filled = jnp.minimum(lowest - jnp.log(2.0), logits.max(axis=1, keepdims=True) + zero_gap)
-    return jnp.where(jnp.isneginf(logits), filled, logits)
+def _zeros_and_gaps(logits: Array) -> tuple[Array, Array]:
+    is_zero = logits < _MASKED_BELOW
+    lowest = jnp.min(logits, axis=1, where=~is_zero, initial=jnp.inf)
+    return is_zero, lowest - logits.max(axis=1) - math.log(2)
+
+
+def zero_gap_traced(logits: Array) -> Array:
+    """`choose_zero_gap` inside a JAX program. Without a zero it is `LOWEST_ZERO_GAP`."""
+    is_zero, gaps = _zeros_and_gaps(lax.stop_gradient(logits))
+    gap = jnp.minimum(gaps.min(), math.log(0.01 / logits.shape[1]))
+    return jnp.where(is_zero.any(), gap, LOWEST_ZERO_GAP)
+
+
+def fill_zeros_traced(logits: Array, zero_gap: ArrayLike) -> Array:
+    """`fill_zeros` inside a JAX program. A row of nothing but zeros becomes a tie."""
+    values = lax.stop_gradient(logits)
+    is_zero, gaps = _zeros_and_gaps(values)
+    filled = jnp.where(is_zero.all(axis=1), 0, values.max(axis=1) + jnp.minimum(gaps, zero_gap))
+    return jnp.where(is_zero, filled[:, None], logits)

@@ -14,11 +14,13 @@ from transts_jax.metrics.binned import (
     reliability,
 )
 from transts_jax.metrics.classwise import classwise_ece
-from transts_jax.metrics.summary import batch_sums, summarise, summarise_sums
-from transts_jax.metrics.sums import Sums, top_label
+from transts_jax.metrics.streaming import batch_sums, summarise_sums, zero_sums
+from transts_jax.metrics.summary import summarise
+from transts_jax.metrics.sums import MetricSums, Sums, top_label
 from transts_jax.metrics.unbinned import ks, smooth_ece
 
 __all__ = [
+    "MetricSums",
     "Reliability",
     "Sums",
     "adaptive_ece",
@@ -34,4 +36,5 @@ __all__ = [
     "summarise",
     "summarise_sums",
     "top_label",
+    "zero_sums",
 ]

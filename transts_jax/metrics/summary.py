@@ -1,8 +1,9 @@
-"""All the metrics of a set of predictions at once, with intervals, or from sums of batches."""
+"""All the metrics of a set of predictions at once, with intervals."""
 
 import functools
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,9 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.core.binning import NUM_BINS
+from transts_jax.core.meshes import AxisName, reduce_rows
 from transts_jax.core.rows import row_weights
+from transts_jax.core.targets import exact_unmixing
 from transts_jax.metrics.sums import Predictions, Rows, Sums, mean, predictions_of, relative
 from transts_jax.metrics.table import METRICS, Tallies, choose_metrics, tally
 
@@ -120,46 +123,64 @@ def summarise_predictions(
     return values
 
 
-@functools.partial(jax.jit, static_argnames=("num_bins", "metrics"))
+def possible(values: Mapping[str, Array]) -> dict[str, Array]:
+    """A correction for noise can overshoot what a metric can be."""
+    return OrderedDict((name, x.clip(0, METRICS[name].largest)) for name, x in values.items())
+
+
+def of_predictions(
+    function: Callable[[Predictions, Rows], Any],
+    probs: ArrayLike,
+    labels: ArrayLike,
+    transition: ArrayLike | None,
+    weights: ArrayLike | None,
+    axis_name: AxisName = None,
+) -> Any:
+    """Returns `function(predictions, weights)`, for rows with any leading axes and sharding."""
+
+    def of_table(probs: Array, columns: dict[str, Any], transition: Array | None) -> Any:
+        inverse = None if transition is None else exact_unmixing(transition, probs.shape[1])
+        weights = columns["weights"]
+        predictions = predictions_of(probs, columns["labels"], weights, inverse)
+        return function(predictions, row_weights(weights, len(probs)))
+
+    if jnp.ndim(probs) < 2 or jnp.shape(labels) != jnp.shape(probs)[:-1]:
+        raise ValueError(
+            f"probs and labels must have shapes (N, K) and (N,), or (..., K) and (...), not "
+            f"{jnp.shape(probs)} and {jnp.shape(labels)}."
+        )
+    columns = {"labels": labels, "weights": weights}
+    return reduce_rows(of_table, jnp.asarray(probs), columns, transition, axis_name)
+
+
+@functools.partial(jax.jit, static_argnames=("num_bins", "metrics", "axis_name"))
 def summarise(
     probs: ArrayLike,
     labels: ArrayLike,
     *,
+    transition: ArrayLike | None = None,
     weights: ArrayLike | None = None,
     num_bins: int = NUM_BINS,
     metrics: tuple[str, ...] | None = None,
+    axis_name: AxisName = None,
 ) -> dict[str, Array]:
-    """Returns the metrics by name: the pure counterpart of `transts_jax.evaluate`."""
-    predictions = predictions_of(probs, labels, weights)
-    names = choose_metrics(metrics, jnp.shape(probs)[1])
-    return summarise_predictions(predictions, weights, names, num_bins)
+    """Returns the metrics by name: the pure counterpart of `transts_jax.evaluate`.
 
+    Args:
+        probs: Shape (..., K).
+        labels: Shape (...).
+        transition: The noise of the labels. The results then estimate those on clean labels. They
+            are NaN if the matrix is singular.
+        weights: Shape (...). A row of weight 0 is ignored.
+        num_bins: For the binned errors.
+        metrics: A tuple of names, or None for all.
+        axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided. Each
+            device gathers a copy of them, which `batch_sums` avoids.
+    """
 
-@functools.partial(jax.jit, static_argnames=("names", "num_bins"))
-def sum_predictions(
-    predictions: Predictions, weights: Rows, names: tuple[str, ...], num_bins: int
-) -> dict[str, Sums]:
-    """Returns the sums of the named metrics."""
-    return OrderedDict(tally(Tallies(predictions, weights, num_bins), weights, names))
+    def score(predictions: Predictions, weights: Rows) -> dict[str, Array]:
+        names = choose_metrics(metrics, jnp.shape(probs)[-1])
+        values = summarise_predictions(predictions, weights, names, num_bins)
+        return values if transition is None else possible(values)
 
-
-@functools.partial(jax.jit, static_argnames=("num_bins", "metrics"))
-def batch_sums(
-    probs: ArrayLike,
-    labels: ArrayLike,
-    *,
-    weights: ArrayLike | None = None,
-    num_bins: int = NUM_BINS,
-    metrics: tuple[str, ...] | None = None,
-) -> dict[str, Sums]:
-    """Returns a pytree that adds over batches and devices, for `summarise_sums` to finish."""
-    predictions = predictions_of(probs, labels, weights)
-    num_rows, num_classes = jnp.shape(probs)
-    names = choose_metrics(metrics, num_classes, batched=True)
-    return sum_predictions(predictions, row_weights(weights, num_rows), names, num_bins)
-
-
-@jax.jit
-def summarise_sums(sums: Mapping[str, Sums]) -> dict[str, Array]:
-    """Returns the metrics by name, given the total of some `batch_sums`."""
-    return OrderedDict((name, METRICS[name].finish(each)) for name, each in sums.items())
+    return of_predictions(score, probs, labels, transition, weights, axis_name)

@@ -1,7 +1,10 @@
 """What every metric is made of: predictions, sums over their rows, and a finishing step."""
 
-from typing import NamedTuple
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
@@ -23,6 +26,34 @@ class Sums(NamedTuple):
 
     total: Array
     mass: Array
+
+    def __add__(self, other: "Sums") -> "Sums":  # type: ignore[override]
+        return Sums(self.total + other.total, self.mass + other.mass)
+
+
+class MetricSums(OrderedDict[str, Sums]):
+    """The sums of each metric, by name. It is a pytree, and `+` and `sum` add two or more."""
+
+    def __add__(self, other: Any) -> "MetricSums":
+        if isinstance(other, int) and other == 0:
+            return self
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        ours, theirs = ({name: x.total.shape for name, x in s.items()} for s in (self, other))
+        if ours != theirs:
+            raise ValueError(
+                f"Sums need the same metrics, bins and classes to add, not {ours} and {theirs}."
+            )
+        return MetricSums((name, sums + other[name]) for name, sums in self.items())
+
+    __radd__ = __add__
+
+
+jax.tree_util.register_pytree_with_keys(
+    MetricSums,
+    lambda sums: ([(jax.tree_util.DictKey(name), x) for name, x in sums.items()], tuple(sums)),
+    lambda names, values: MetricSums(zip(names, values, strict=True)),
+)
 
 
 def relative(weights: Rows) -> Rows:
@@ -91,7 +122,9 @@ def top_label(probs: Float[Array, "n k"], labels: Int[Array, " n"]) -> tuple[Arr
     return probs.max(axis=1), (probs.argmax(axis=1) == labels).astype(jnp.float32)
 
 
-def predictions_of(probs: ArrayLike, labels: ArrayLike, weights: ArrayLike | None) -> Predictions:
+def predictions_of(
+    probs: ArrayLike, labels: ArrayLike, weights: ArrayLike | None, unmixing: Array | None = None
+) -> Predictions:
     """Returns float32 predictions in which the rows of weight 0 are blank."""
     probs = blank_masked(jnp.asarray(probs, jnp.float32), weights)
     labels = blank_masked(labels, weights)
@@ -100,4 +133,7 @@ def predictions_of(probs: ArrayLike, labels: ArrayLike, weights: ArrayLike | Non
             f"probs and labels must have shapes (N, K) and (N,), not {probs.shape} and "
             f"{labels.shape}."
         )
-    return Predictions(*top_label(probs, labels), probs, labels)
+    confidence, correct = top_label(probs, labels)
+    if unmixing is not None:
+        correct = unmixing[labels, probs.argmax(axis=1)]
+    return Predictions(confidence, correct, probs, labels, unmixing)

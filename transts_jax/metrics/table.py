@@ -1,6 +1,7 @@
 """The metrics by name: the sums behind each, and which of them a caller can ask for."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -129,6 +130,7 @@ class Metric(NamedTuple):
         needs_probs: Whether it reads more than the top label.
         needs_order: Whether it sorts the rows, so that the sums of batches do not add.
         binary: Whether it is defined for two classes only.
+        largest: The most that it can be. An estimate from noisy labels is kept from 0 to this.
     """
 
     tally: Callable[[Tallies, Rows], Sums]
@@ -137,6 +139,7 @@ class Metric(NamedTuple):
     needs_probs: bool = False
     needs_order: bool = False
     binary: bool = False
+    largest: float = 1.0
 
 
 METRICS = NameTable(
@@ -146,8 +149,8 @@ METRICS = NameTable(
         "ece": Metric(Tallies.equal_width, mean_gap),
         "adaptive_ece": Metric(Tallies.equal_mass, mean_gap, needs_order=True),
         "classwise_ece": Metric(Tallies.classwise, mean_gap, needs_probs=True),
-        "nll": Metric(Tallies.log_loss, mean, needs_probs=True),
-        "brier": Metric(Tallies.squared_error, mean, needs_probs=True),
+        "nll": Metric(Tallies.log_loss, mean, needs_probs=True, largest=math.inf),
+        "brier": Metric(Tallies.squared_error, mean, needs_probs=True, largest=2.0),
         "mce": Metric(Tallies.equal_width, largest_gap),
         "ks": Metric(Tallies.cumulative, largest_gap, needs_order=True),
         "smooth_ece": Metric(Tallies.grid, smoothed_gap),

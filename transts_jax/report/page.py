@@ -18,7 +18,7 @@ from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.correction.analyses import NUM_SUSPECTS_SHOWN, Corrections
 from transts_jax.report import decisions, figures, table, verdict
-from transts_jax.report.sweep import plot_sweep, setting_axes, sweep_table
+from transts_jax.report.sweep import can_be_drawn, main_measures, plot_sweep, sweep_table
 from transts_jax.sweeps import SweepResult
 
 
@@ -143,9 +143,10 @@ def _about_npc(found: Corrections | None) -> dict[str, Any] | None:
 
 
 def _sweep_pictures(sweep: SweepResult | None) -> list[_Picture]:
-    if sweep is None or not setting_axes(sweep):
+    if sweep is None or not can_be_drawn(sweep):
         return []
-    return [_picture(f"The sweep, in the mode {sweep.mode}", plot_sweep(sweep))]
+    caption = f"The sweep, in the mode {sweep.mode}"
+    return [_picture(caption, plot_sweep(sweep, metric=name)) for name in main_measures(sweep)]
 
 
 def write_page(comparison: Comparison, path: PathLike, sweep: SweepResult | None = None) -> None:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 
 from transts_jax.api import Calibrator
-from transts_jax.comparison.methods import parse_name
+from transts_jax.calibrators.names import parse_name
 from transts_jax.comparison.results import UNCALIBRATED, Comparison, Result
 from transts_jax.correction.analyses import Corrections
 from transts_jax.report import decisions, table

@@ -1,13 +1,9 @@
-"""What both modes of a sweep share: stacked runs, a grid of settings in chunks, and one fit.
-
-A sweep is two loops. The outer one is over samples, which fix the validation rows and what is
-costly to work out from them. The inner one is over the settings that share that work.
-"""
+"""What every sweep shares: stacked runs, their draws, settings in chunks, and the scoring."""
 
 import dataclasses
-import itertools
+import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -17,15 +13,16 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Int
 
 from transts_jax.api.noisy_evaluation import noise_of_test_labels
-from transts_jax.calibrators.temperature import fit_temperature
 from transts_jax.core.binning import NUM_BINS
-from transts_jax.core.softmax import apply_temperature, top_class
+from transts_jax.core.softmax import top_class
 from transts_jax.core.targets import unmixing
 from transts_jax.inputs.conversion import choose_zero_gap, fill_zeros
 from transts_jax.metrics.summary import summarise_predictions
-from transts_jax.metrics.sums import predictions_of
+from transts_jax.metrics.sums import Predictions, predictions_of
+from transts_jax.metrics.table import METRICS
 from transts_jax.scores import Scores
 
+PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
 NOISE_AXES = ("noise_kind", "noise_rate", "seed")
 STATUS = ("converged", "at_bound", "num_steps")
 # How many float32 arrays the size of the logits one setting holds at its peak.
@@ -49,6 +46,11 @@ class SweepOptions:
     metrics: tuple[str, ...] = dataclasses.field(metadata={"static": True})
     memory_budget: int = dataclasses.field(metadata={"static": True})
 
+    def mixed(self, transition: Array) -> Array:
+        """The matrix with its share of the identity."""
+        identity = jnp.eye(len(transition), dtype=jnp.float32)
+        return self.identity_mix * identity + (1 - self.identity_mix) * transition
+
 
 class Rows(NamedTuple):
     """A split. Padding comes last and has weight 0; without any, `weights` is None.
@@ -67,32 +69,33 @@ class Runs(NamedTuple):
 
     Attributes:
         estimator: What the matrix is estimated from, on the validation rows.
-        true_diagonal: The diagonal of the true matrix, or NaN.
+        true_transition: The true matrix, or NaN.
+        clean_labels: Those of the validation rows, or None unless every run has them.
     """
 
     val: Rows
     test: Rows
     estimator: Any
-    true_diagonal: Any
+    true_transition: Any
+    clean_labels: Any
 
 
-def stack_runs(runs: Sequence[Scores], *, clean_labels: bool = False) -> Runs:
-    """Stacks runs of any lengths. `clean_labels` takes them in place of the given ones."""
+def stack_runs(runs: Sequence[Scores]) -> Runs:
+    """Stacks runs of any lengths."""
     val_logits, test_logits = zip(*map(_finite_logits, runs), strict=True)
-    val_labels = [run.val_clean_labels if clean_labels else run.val_labels for run in runs]
+    clean = [run.val_clean_labels for run in runs]
     estimator = [
         logits if run.val_estimator_logits is None else run.val_estimator_logits
         for run, logits in zip(runs, val_logits, strict=True)
     ]
-    unknown = np.full(runs[0].num_classes, np.nan)
-    diagonals = [
-        unknown if run.true_transition is None else np.diag(run.true_transition) for run in runs
-    ]
+    unknown = np.full((runs[0].num_classes,) * 2, np.nan)
+    matrices = [unknown if run.true_transition is None else run.true_transition for run in runs]
     return Runs(
-        _split(val_logits, val_labels),
+        _split(val_logits, [run.val_labels for run in runs]),
         _split(test_logits, [run.test_labels for run in runs])._replace(unmixing=_unmixing(runs)),
         _padded(estimator),
-        np.array(diagonals, np.float32),
+        np.array(matrices, np.float32),
+        None if any(x is None for x in clean) else _padded(clean),
     )
 
 
@@ -151,11 +154,28 @@ def drawn_rows(val: Rows, draw: Array | None, seed: ArrayLike) -> Array | slice:
     return _draw_rows(length, num_rows, draw, seed)
 
 
-def combinations(axes: Axes, names: Iterable[str]) -> Columns:
-    """Returns every combination of those named axes that exist, with the last varying fastest."""
-    present = [name for name in names if name in axes]
-    rows = itertools.product(*(axes[name] for name in present))
-    return dict(zip(present, map(np.array, zip(*rows, strict=True)), strict=True))
+def subset_rows(num_rows: int, val_size: int, seed: int = 0) -> Int[Array, " n"]:
+    """Returns the validation rows that a sweep without `bootstrap` keeps at this size and seed."""
+    return _shuffled(num_rows, None, seed)[:val_size]
+
+
+def _shuffled(length: int, weights: Any, seed: ArrayLike) -> Array:
+    """Padding comes last. The stream is not the one that corrupts the labels by the same seed."""
+    with jax.threefry_partitionable(True):
+        order = jax.random.uniform(jax.random.fold_in(jax.random.key(seed), 2**20), (length,), "f4")
+    return jnp.argsort(order if weights is None else jnp.where(weights > 0, order, 2))
+
+
+def chosen_rows(
+    val: Rows, sample: Columns, bootstrap_seed: ArrayLike, most_rows: int | None
+) -> tuple[Any, Any]:
+    """Returns an index of a sample's rows, and their weights. Sizes are nested."""
+    rows = drawn_rows(val, sample.get("bootstrap"), bootstrap_seed)
+    if most_rows is None:
+        return rows, val.weights
+    if isinstance(rows, slice):
+        rows = _shuffled(len(val.labels), val.weights, sample["seed"])
+    return rows[:most_rows], (jnp.arange(most_rows) < sample["val_size"]).astype(jnp.float32)
 
 
 def in_32_bits(grid: Columns) -> Columns:
@@ -164,18 +184,6 @@ def in_32_bits(grid: Columns) -> Columns:
         name: column.astype(np.float32 if column.dtype.kind == "f" else np.int32)
         for name, column in grid.items()
     }
-
-
-def grid_size(grid: Columns) -> int:
-    """Returns the number of combinations, which is one if there is no axis."""
-    return max(map(len, grid.values()), default=1)
-
-
-def labelled(samples: Columns, settings: Columns, outputs: Columns) -> Columns:
-    """Returns the outputs beside the axes, each as an array of shape (samples, settings)."""
-    shape = grid_size(samples), grid_size(settings)
-    columns = {name: x[:, None] for name, x in samples.items()} | settings | jax.device_get(outputs)
-    return {name: np.broadcast_to(column, shape) for name, column in columns.items()}
 
 
 def setting_bytes(
@@ -192,17 +200,6 @@ def chunk_size(count: int, bytes_each: int, memory_budget: int) -> int:
     return math.ceil(count / math.ceil(count / most))
 
 
-def chunk_sizes(
-    runs: Runs, samples: Columns, settings: Columns, options: SweepOptions, num_slots: int = 0
-) -> tuple[int, int]:
-    """Returns how many samples fit in the budget at once, and how many settings of each."""
-    _, val_rows, num_classes = runs.val.logits.shape
-    test_rows = runs.test.logits.shape[1] if options.metrics else 0
-    each = setting_bytes(val_rows, test_rows, num_classes, num_slots, options.solver)
-    inner = chunk_size(grid_size(settings), each, options.memory_budget)
-    return chunk_size(grid_size(samples), inner * each, options.memory_budget), inner
-
-
 def map_in_chunks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
     """Maps over the first axis of a pytree, `size` items at a time."""
     if size == 1:
@@ -214,27 +211,17 @@ def map_in_chunks(function: Callable[[Any], Any], items: Any, size: int) -> Any:
     return jax.tree.map(lambda x: x[:count], results)
 
 
-def fit_and_score(
-    val: Rows, test: Rows, transition: Array, true_diagonal: Array, options: SweepOptions
-) -> Columns:
-    """Fits a temperature through the matrix, and returns one row of the table without its axes."""
-    identity = jnp.eye(len(transition), dtype=jnp.float32)
-    transition = options.identity_mix * identity + (1 - options.identity_mix) * transition
-    fit = fit_temperature(
-        val.logits,
-        val.labels,
-        transition,
-        weights=val.weights,
-        solver=options.solver,
-        bounds=options.bounds,
-    )
-    row = {name: getattr(fit, name) for name in ("temperature", *STATUS)}
-    row["matrix_error"] = jnp.mean(jnp.diag(transition) - true_diagonal)
-    if options.metrics:
-        probs = apply_temperature(test.logits, fit.temperature)
-        predictions = predictions_of(probs, test.labels, test.weights)
-        if test.unmixing is not None:
-            correct = test.unmixing[test.labels, top_class(probs)]
-            predictions = predictions._replace(correct=correct, unmixing=test.unmixing)
-        row |= summarise_predictions(predictions, test.weights, options.metrics, NUM_BINS)
-    return row
+@functools.partial(jax.jit, static_argnames="metrics")
+def score(calibrated: Array, test: Rows, metrics: tuple[str, ...]) -> Columns:
+    """Returns the metrics. A map of the top label alone has NaN for those that need every class."""
+    if calibrated.ndim == 2:
+        predictions = predictions_of(calibrated, test.labels, test.weights, test.unmixing)
+        return (
+            summarise_predictions(predictions, test.weights, metrics, NUM_BINS) if metrics else {}
+        )
+    top = top_class(test.logits)
+    correct = top == test.labels if test.unmixing is None else test.unmixing[test.labels, top]
+    predictions = Predictions(calibrated, correct.astype(jnp.float32))
+    known = tuple(name for name in metrics if not METRICS[name].needs_probs)
+    values = summarise_predictions(predictions, test.weights, known, NUM_BINS) if known else {}
+    return {name: values.get(name, jnp.float32(jnp.nan)) for name in metrics}

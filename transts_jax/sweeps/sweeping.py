@@ -1,28 +1,36 @@
-"""`sweep`: the checks of its arguments, and the table that it returns."""
+"""`sweep`, and the checks of its arguments."""
 
-import csv
-import io
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from transts_jax.core.files import PathLike, write_text
+from transts_jax.api import doubts
 from transts_jax.core.names import check_choice
 from transts_jax.core.temperature_search import PAPER_BOUNDS
-from transts_jax.inputs.text_files import guard_formula
 from transts_jax.metrics.table import choose_metrics
+from transts_jax.noise.generators import options_of_kind
 from transts_jax.options import check_bounds, check_count, check_percentile, check_seed, check_share
 from transts_jax.scores import Scores
-from transts_jax.sweeps.batching import NOISE_AXES, STATUS, Axes, SweepOptions
-from transts_jax.sweeps.fresh import ORACLE, check_classes, check_fresh_kind, sweep_fresh
+from transts_jax.sweeps.batching import (
+    FRESH_CORRUPTION,
+    NOISE_AXES,
+    PUBLISHED,
+    Axes,
+    Columns,
+    SweepOptions,
+)
+from transts_jax.sweeps.grid import sweep_methods, unfair_settings
+from transts_jax.sweeps.methods import OUTPUTS
+from transts_jax.sweeps.planting import check_classes, check_fresh_kind
 from transts_jax.sweeps.published import sweep_published
+from transts_jax.sweeps.result import SweepResult
+from transts_jax.sweeps.variants import ANCHORS, ORACLE, Options, Variant, check_distinct
 
-AXES = (*NOISE_AXES, "bootstrap", "percentile", "num_anchors")
-PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
+AXES = ("method", *NOISE_AXES, "val_size", "bootstrap", "percentile", "num_anchors")
 DEFAULT_METRICS = ("accuracy", "ece", "adaptive_ece", "classwise_ece", "nll", "brier")
 MEMORY_BUDGET = 2**28
 _ANCHOR_AXES_OF = {
@@ -45,53 +53,18 @@ def default_percentiles(num_classes: int) -> list[float]:
     return [round(100 - 10 * step / num_classes, 5) for step in range(10, -1, -1)]
 
 
-class SweepResult(dict[str, NDArray[Any]]):
-    """Columns by name, with a row for each setting. `pandas.DataFrame(result)` takes it as it is.
-
-    The columns are `mode`, `transition`, one for each axis, `temperature`, the solver's status,
-    `matrix_error` if a true matrix is known, and the metrics.
-    """
-
-    @property
-    def mode(self) -> str:
-        """Either "published" or "fresh_corruption"."""
-        return str(self["mode"][0])
-
-    @property
-    def axes(self) -> tuple[str, ...]:
-        """The columns that label the settings. The last varies fastest."""
-        return tuple(name for name in self if name in AXES)
-
-    def rows(self) -> list[dict[str, Any]]:
-        """Returns a dict of plain Python values for each setting."""
-        columns = [column.tolist() for column in self.values()]
-        return [dict(zip(self, row, strict=True)) for row in zip(*columns, strict=True)]
-
-    def to_csv(self, path: PathLike) -> None:
-        """Writes the table atomically, with metrics as fractions. What is unknown is blank."""
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(self)
-        writer.writerows(map(_cell, row.values()) for row in self.rows())
-        write_text(path, text.getvalue())
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.7g}"
-    return guard_formula(value) if isinstance(value, str) else value
-
-
 def sweep(
     scores: Scores | RunsByNoise,
     *,
+    method: str | Sequence[str] | None = None,
     percentile: ArrayLike | None = None,
     num_anchors: ArrayLike | None = None,
     noise_kind: str | Sequence[str] | None = None,
     noise_rate: ArrayLike | None = None,
     seed: ArrayLike | None = None,
+    val_size: ArrayLike | None = None,
     bootstrap: int | None = None,
-    transition: str = "anchor",
+    transition: str | None = None,
     solver: str = "newton",
     metrics: Sequence[str] | None = None,
     memory_budget: int | None = None,
@@ -100,24 +73,28 @@ def sweep(
     identity_mix: float | None = None,
     class_map: Mapping[int, int] | None = None,
     superclasses: ArrayLike | None = None,
+    **options: Any,
 ) -> SweepResult:
-    """Fits and scores a temperature for every combination of the axes, in one compiled call.
+    """Fits and scores every combination of the axes, with one compiled program for each method.
 
-    With anchors this is TransTS as published, and the noise varies by stacking runs. Any other
-    `transition` corrupts one model's `val_clean_labels` afresh. Test labels only score the fits:
-    a setting chosen by these metrics has been tuned on the test set.
+    `noise_rate` corrupts one model's `val_clean_labels` afresh. Without it, the methods are fitted
+    on the given labels, and the noise varies by stacking runs. Test labels only score the fits: a
+    setting chosen by these metrics has been tuned on the test set.
 
     Args:
         scores: One run, or `{(noise_kind, noise_rate, seed): scores}` for runs that were trained
             under each noise. They may differ in length, and need not fill a grid.
+        method: Built-in or registered names, such as "auto", "vector+confident_learning",
+            "vector+oracle", "uncalibrated" or "oracle_clean_labels". None sweeps TransTS alone.
         percentile: Values of the paper's τ. None follows each class's share.
         num_anchors: Numbers of anchors for each class. None is 10.
-        noise_kind: Kinds of fresh, class-conditional noise. None is "symmetric".
+        noise_kind: Kinds of fresh noise, built-in or registered. None is "symmetric".
         noise_rate: Its rates.
-        seed: Its seeds. None is 0.
+        seed: The seeds of that noise, and of the rows that `val_size` keeps. None is 0.
+        val_size: How many validation rows to fit on. None is all.
         bootstrap: How many times to draw the validation rows anew, with replacement.
-        transition: "anchor"; or, for fresh corruption, "confident_learning", "dual_t", or "oracle"
-            for the planted matrix.
+        transition: The source of the matrix for each method that names none: an estimator, or
+            "oracle" for the true one. None leaves it to the method, which for TransTS is "anchor".
         solver: "newton", or "grid" for the paper's search.
         metrics: Names from `evaluate`, or an empty list to fit only. None is accuracy, ece,
             adaptive_ece, classwise_ece, nll and brier.
@@ -128,55 +105,91 @@ def sweep(
         identity_mix: A share of the identity to mix into every matrix.
         class_map: Which class is mistaken for which, for fresh "asymmetric" noise.
         superclasses: The superclass of each class, for fresh noise within superclasses.
+        **options: Those of the methods, their estimators and the kinds of noise. Each goes to the
+            ones that declare it, and a list is an axis, as in `penalty=[0.01, 0.1]`.
 
     Raises:
-        ValueError, TypeError: On a bad axis, or one that the mode has no use for.
+        ValueError, TypeError: On a bad axis, or one that nothing in the sweep has a use for.
+
+    Warns:
+        CalibrationWarning: If the design of the sweep is unfair to a method.
     """
-    given = {"noise_kind": noise_kind, "noise_rate": noise_rate, "seed": seed}
-    given |= {"bootstrap": bootstrap, "percentile": percentile, "num_anchors": num_anchors}
-    axes = check_axes(given)
+    given = {"method": method, "noise_kind": noise_kind, "noise_rate": noise_rate, "seed": seed}
+    given |= {"val_size": val_size, "bootstrap": bootstrap}
+    axes = check_axes(given | {"percentile": percentile, "num_anchors": num_anchors})
     runs, run_labels = _check_runs(scores)
-    if run_labels and (transition != "anchor" or axes.keys() & set(NOISE_AXES)):
+    is_fresh, num_classes = "noise_rate" in axes, runs[0].num_classes
+    if run_labels and (axes.keys() & NOISE_AXES or not (method or transition in (None, "anchor"))):
         raise ValueError(
-            "Stacked runs take noise_kind, noise_rate and seed from their keys, and the matrix "
-            "from anchors. To corrupt labels afresh, pass one Scores."
+            "Stacked runs take noise_kind, noise_rate and seed from their keys, and TransTS takes "
+            "the matrix from anchors. To corrupt labels afresh, pass one Scores."
         )
-    check_estimator(transition, axes)
-    num_classes = runs[0].num_classes
-    check_choice("solver", solver, ("newton", "grid"))
-    options = SweepOptions(
+    for name, value in {"solver": solver, "bounds": bounds}.items():
+        is_default = isinstance(value, str | tuple) and value in ("newton", PAPER_BOUNDS)
+        options[name] = None if is_default else value
+    variants, own = check_methods(transition, axes, options)
+    if not is_fresh and (class_map is not None or superclasses is not None):
+        raise TypeError("class_map and superclasses are for fresh corruption only.")
+    classes = check_classes(class_map, superclasses, num_classes)
+    is_published = not (method or is_fresh or "val_size" in axes or own.axes_beyond(AXES))
+    shared = SweepOptions(
         metrics=check_metrics(metrics, num_classes),
-        solver=solver,
-        bounds=check_bounds("bounds", bounds),
+        solver=solver if is_published else "newton",
+        bounds=check_bounds("bounds", bounds) if is_published else PAPER_BOUNDS,
         memory_budget=check_memory_budget(memory_budget),
         bootstrap_seed=np.int32(check_seed("bootstrap_seed", bootstrap_seed)),
         identity_mix=np.float32(check_share("identity_mix", identity_mix or 0)),
     )
-
-    if transition == "anchor":
-        if class_map is not None or superclasses is not None:
-            raise TypeError("class_map and superclasses are for fresh corruption only.")
-        mode, columns = PUBLISHED, sweep_published(runs, run_labels, axes, options)
+    if is_published:
+        columns = sweep_published(runs, run_labels, axes, shared)
+        columns["transition"] = np.full(len(columns["temperature"]), "anchor")
     else:
-        classes = check_classes(class_map, superclasses, num_classes)
-        mode, columns = FRESH_CORRUPTION, sweep_fresh(runs[0], axes, transition, classes, options)
+        columns = sweep_methods(variants, runs, run_labels, axes, own, classes, shared)
+        doubts.warn(unfair_settings(variants, runs, axes))
+    shown = [*AXES[not method :], *own.axes_beyond(AXES)]
+    return _result(columns, FRESH_CORRUPTION if is_fresh else PUBLISHED, shown, shared.metrics)
 
-    if np.isnan(columns["matrix_error"]).all():
-        del columns["matrix_error"]
-    count = len(columns["temperature"])
-    order = (*AXES, "temperature", *STATUS, "matrix_error", *options.metrics)
+
+def _result(
+    columns: Columns, mode: str, axes: Sequence[str], metrics: Sequence[str]
+) -> SweepResult:
+    for name in ("estimated_noise_rate", "matrix_error"):
+        if name in columns and np.isnan(columns[name]).all():
+            del columns[name]
+    order = ("transition", *axes, *OUTPUTS, *metrics)
     return SweepResult(
-        mode=np.full(count, mode),
-        transition=np.full(count, transition),
+        mode=np.full(len(columns["temperature"]), mode),
         **{name: columns[name] for name in order if name in columns},
     )
 
 
+def check_methods(
+    transition: str | None, axes: Axes, options: Mapping[str, Any]
+) -> tuple[list[Variant], Options]:
+    """Returns the methods and their options. It raises unless they suit the axes."""
+    if "method" not in axes:
+        _check_estimator(transition or "anchor", axes)
+    if "noise_rate" not in axes and "noise_kind" in axes:
+        raise ValueError("noise_kind corrupts the labels afresh, so it needs noise_rate.")
+    if "seed" in axes and not axes.keys() & {"noise_rate", "val_size"}:
+        raise ValueError(
+            "Without noise_rate or val_size, seed would change nothing. To repeat the fits on "
+            "other draws of the rows, use bootstrap."
+        )
+    kinds = axes.get("noise_kind", ())
+    for kind in kinds:
+        check_fresh_kind(kind)
+    variants = [Variant.of(name, transition) for name in axes.get("method", ["transts"])]
+    parts = [*(x.options for x in variants), *map(options_of_kind, kinds)]
+    of_anchors = {axis: axes[axis] for axis in ("percentile", "num_anchors") if axis in axes}
+    return variants, Options.of(of_anchors | dict(options), parts)
+
+
 def _check_value(axis: str, value: Any) -> Any:
     """Returns one value of an axis as a plain number or string."""
-    if axis == "noise_kind":
+    if example := {"method": "auto", "noise_kind": "symmetric"}.get(axis):
         if not isinstance(value, str):
-            raise TypeError(f"noise_kind must hold names, such as 'symmetric', not {value!r}.")
+            raise TypeError(f"{axis} must hold names, such as {example!r}, not {value!r}.")
         return str(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{axis} must hold single numbers, not {value!r}.")
@@ -204,23 +217,19 @@ def _values(axis: str, given: Any) -> list[Any]:
         given = np.atleast_1d(np.asarray(given))
     many = isinstance(given, Iterable) and not isinstance(given, str)
     values = [_check_value(axis, value) for value in (given if many else [given])]
-    if not values:
-        raise ValueError(f"{axis} is empty. Give it values, or leave it out.")
-    if len(set(values)) < len(values):
-        repeated = next(value for value in values if values.count(value) > 1)
-        raise ValueError(f"{axis} has {repeated!r} twice.")
+    check_distinct(axis, values)
     return values
 
 
-def check_estimator(transition: str, axes: Axes) -> None:
-    """Raises unless the source of the matrix suits the axes."""
-    corrupts = any(axis in axes for axis in NOISE_AXES)
-    if corrupts and isinstance(transition, str) and transition in ("anchor", "patrini"):
+def _check_estimator(transition: str, axes: Axes) -> None:
+    """Raises unless the source of TransTS's matrix suits the axes."""
+    corrupts = axes.keys() & {"noise_kind", "noise_rate"}
+    if corrupts and isinstance(transition, str) and transition in ANCHORS:
         raise ValueError(
             "Anchors never read labels, so corrupting one model's labels afresh would not change "
             "their matrix. To vary the noise under TransTS, stack runs that were trained under "
             "each noise: {(noise_kind, noise_rate, seed): scores}. To corrupt afresh, set "
-            "transition to confident_learning, dual_t or oracle."
+            "transition to confident_learning, dual_t or oracle, or choose a method such as auto."
         )
     check_choice("transition for a sweep", transition, _ANCHOR_AXES_OF)
     for axis in ("percentile", "num_anchors"):
@@ -228,8 +237,6 @@ def check_estimator(transition: str, axes: Axes) -> None:
             raise ValueError(f"The transition {transition!r} has no {axis} to sweep.")
     if transition != "anchor" and "noise_rate" not in axes:
         raise ValueError(f"The transition {transition!r} corrupts afresh, so it needs noise_rate.")
-    for kind in axes.get("noise_kind", ()):
-        check_fresh_kind(kind)
 
 
 def check_metrics(metrics: Sequence[str] | None, num_classes: int) -> tuple[str, ...]:

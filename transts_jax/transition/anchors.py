@@ -12,7 +12,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from numpy.typing import NDArray
 
 from transts_jax.core.likelihood import logit_gaps
-from transts_jax.core.rows import AxisName, blank_masked, on_any_mesh, row_weights
+from transts_jax.core.meshes import AxisName, as_table, on_any_mesh
+from transts_jax.core.rows import blank_masked, row_weights
 from transts_jax.core.softmax import top_class
 from transts_jax.inputs.held_out import HeldOut
 from transts_jax.options import Count, Percentile
@@ -138,12 +139,12 @@ def anchor_transition(
     Rows are skipped by rank, so ties at the threshold cannot push the anchors out of the class.
 
     Args:
-        logits: Held-out logits, shape (N, K).
+        logits: Held-out logits, shape (N, K) or (..., K).
         percentile: The paper's τ, from 0 to 100: a scalar, or one for each class. It may be
             traced. None means `100 * (1 - share / 2)`, where `share` is the fraction of rows
             predicted as the class; a class that is never predicted then gets an identity row.
         num_anchors: The most anchors for each class.
-        weights: Shape (N,). Rows of weight 0 are not ranked; the anchors' mean is weighted.
+        weights: One per row. Rows of weight 0 are not ranked; the anchors' mean is weighted.
         axis_name: Inside `shard_map` or `pmap`, the axis over which the rows are divided.
             Ranking needs them all, so each device gathers a copy.
 
@@ -153,6 +154,7 @@ def anchor_transition(
         [[75. 25.]
          [40. 60.]]
     """
+    logits, weights = as_table(logits, weights)
     if axis_name is not None:
         logits, weights = lax.all_gather((logits, weights), axis_name, tiled=True)
     transition, _ = anchor_estimate(

@@ -181,14 +181,12 @@ class Assessment:
         """The lowest confidence above which the predictions are shown to reach the precision."""
         precision, level = check_level("precision", precision), check_level("level", level)
         cutoffs, claimed, spread = self._above_cutoffs
-        if (index := thresholds.last_safe(spread, claimed, precision, level)) is not None:
+        if (index := thresholds.last_safe(spread, claimed, precision, level)) >= 0:
             share = spread.mass[0, index] / spread.mass[0, -1]
             return SafeCutoff(float(cutoffs[index]), float(share), float(spread.value[index]))
 
         def is_enough(factor: float) -> bool:
-            return (
-                thresholds.last_safe(spread.scaled(factor), claimed, precision, level) is not None
-            )
+            return bool(thresholds.last_safe(spread.scaled(factor), claimed, precision, level) >= 0)
 
         return SafeCutoff(None, more_checks=self.evidence.checks_until(is_enough))
 

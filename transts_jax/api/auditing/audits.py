@@ -21,9 +21,9 @@ from transts_jax.calibrators import Fitted, auto
 from transts_jax.calibrators.auto import revision
 from transts_jax.core.problems import advice
 from transts_jax.guarantees import sampling, sets
-from transts_jax.guarantees.intervals import Checks, Quantity
+from transts_jax.guarantees.intervals import Checks
 from transts_jax.guarantees.sampling import Forecast, Values
-from transts_jax.inputs.checks import Floats, Ints
+from transts_jax.inputs.checks import Ints
 from transts_jax.inputs.held_out import HeldOut
 from transts_jax.inputs.votes import MISSING, check_optional_labels
 from transts_jax.options import check_level, true_or_false
@@ -72,11 +72,15 @@ class Audit(Assessment):
         curves = sets.coverages(
             probs, evidence.readings[0], evidence.weights, evidence.checks, per_class
         )
-        misses = [evidence.spread(x) for x in self._misses(probs, curves.cutoffs(coverage))]
-        shares = curves.covered[:, 0] / evidence.weights.sum()
+        first, shares = curves.cutoffs(coverage), curves.covered[:, 0] / evidence.weights.sum()
+        misses = [
+            evidence.spread(sets.misses(probs, first, index, evidence.readings, evidence.checks))
+            for index in range(len(first))
+        ]
 
         def targets(factor: float) -> Values:
-            return sets.targets(coverage, [spread.scaled(factor) for spread in misses], shares)
+            pairs = zip(misses, shares, strict=True)
+            return np.array([sets.target(coverage, x.scaled(factor), share) for x, share in pairs])
 
         more_checks = None
         if targets(1).max() >= 1:
@@ -96,14 +100,6 @@ class Audit(Assessment):
         count = sampling.num_strata(num_checks)
         strata = strata_of(self.rows, self.classes, self.evidence.readings[0], count)
         return sampling.forecast(strata, num_checks, level)
-
-    def _misses(self, probs: Floats, cutoffs: Floats) -> Iterator[Quantity]:
-        """Whether a row's set lacks its true class: any, or each in turn."""
-        if len(cutoffs) == 1:
-            yield self.evidence.entry_of((probs < cutoffs).astype(np.float32), is_count=True)
-            return
-        for index, cutoff in enumerate(cutoffs):
-            yield self.evidence.is_class(np.where(probs[:, index] < cutoff, index, -1))
 
     @property
     def _of_rule(self) -> dict[str, Any]:

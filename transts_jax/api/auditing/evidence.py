@@ -81,19 +81,14 @@ class Evidence:
 
     def is_class(self, classes: Indices) -> Quantity:
         """Whether each row's true class is the one given for it. A class of -1 never is."""
-        rows, possible = np.arange(len(classes)), (classes >= 0).astype(float)
-        expected = np.array([chances[rows, classes] * possible for chances in self.readings])
-        observed = self._answered(classes[self.checks.rows] == self.checks.classes)
-        return Quantity(expected, observed, np.zeros(len(classes)), possible)
+        return Quantity.is_class(classes, self.readings, self.checks)
 
     def entry_of(
         self, table: Floats, limits: tuple[float, float] = (0, 1), *, is_count: bool = False
     ) -> Quantity:
         """Each row's entry, in a table of shape (N, K), for its true class."""
-        expected = np.array([np.einsum("nk,nk->n", x, table) for x in self.readings], float)
-        observed = self._answered(table[self.checks.rows, self.checks.classes])
-        ends = table.min(axis=1).astype(float), table.max(axis=1).astype(float)
-        return Quantity(expected, observed, *ends, limits, is_count)
+        quantity = Quantity.entry_of(table, self.readings, self.checks)
+        return quantity._replace(limits=limits, is_count=is_count)
 
     def wrong_labels(self) -> Quantity:
         """The share of each row's labels that are wrong."""
@@ -118,6 +113,3 @@ class Evidence:
     def checks_until(self, is_enough: Callable[[float], Any]) -> int | None:
         """The fewest further checks whose share of the variance passes a test, if any do."""
         return next((more for more, x in self.more_checks() if is_enough(_MARGIN * x)), None)
-
-    def _answered(self, values: Any) -> Values:
-        return np.where(self.checks.classes >= 0, values, np.nan).astype(float)

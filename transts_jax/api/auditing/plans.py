@@ -15,7 +15,8 @@ from transts_jax.api.calibrator import Calibrator, to_plain
 from transts_jax.calibrators.method import EVIDENCE
 from transts_jax.core.files import PathLike, write_text
 from transts_jax.guarantees import sampling
-from transts_jax.guarantees.sampling import Forecast, Indices, Strata, Values
+from transts_jax.guarantees.sampling import Forecast, Indices, RandomSample, Strata, Values
+from transts_jax.inputs import checks
 from transts_jax.inputs.held_out import HeldOut, check_held_out
 from transts_jax.options import check_level, check_seed, true_or_false, whole_number
 
@@ -111,6 +112,18 @@ class Plan:
         least = int(np.minimum(self.strata.sizes, sampling.LEAST_CHECKS).sum())
         count = whole_number(least)("num_rows", len(self.rows) if num_rows is None else num_rows)
         return sampling.forecast(self.strata, count, check_level("level", level))
+
+    def sample(self, verified_labels: ArrayLike) -> RandomSample:
+        """The plan and its answers as arrays, for `functional`. Answers are class indices or -1."""
+        size = self.fingerprint.num_rows
+        answers = checks.as_column(
+            checks.as_array(verified_labels, "verified_labels"), "verified_labels", size, "the plan"
+        )
+        if answers.dtype.kind not in "iu":
+            raise TypeError(f"verified_labels must be class indices or -1, not {answers.dtype}.")
+        strata = np.full(size, -1, np.int32)
+        strata[self.places] = self.strata.of_rows
+        return RandomSample(answers.astype(np.int32), np.isin(np.arange(size), self.rows), strata)
 
     def check_made_for(self, rows: HeldOut, *, same_model: bool = True) -> None:
         """Raises unless these are the rows, in the same order, that the plan was made for."""

@@ -49,7 +49,8 @@ def _fit(
     weights = row_weights(weights, len(logits))
     rows = Examples(jnp.asarray(logits, jnp.float32), cast, verified_labels, weights)
     revised = revision.revise(params, rows, rows, jnp.asarray(keep_top_class))
-    return Fitted(*revision.merged(params, found, revised))
+    choose = functools.partial(jnp.where, jnp.any((verified_labels >= 0) & (weights > 0)))
+    return Fitted(*jax.tree.map(choose, revision.merged(params, found, revised), (params, found)))
 
 
 def _rows_to_fit(labels: Labels) -> NDArray[np.intp]:

@@ -16,11 +16,13 @@ from transts_jax.calibrators.auto.posterior import Explanation, Model, Unknowns
 from transts_jax.calibrators.auto.problem import Problem, prepare
 from transts_jax.calibrators.auto.readings import FITTED, Belief, Outcome, Signs
 from transts_jax.core import lbfgs
-from transts_jax.core.rows import on_any_mesh, row_weights, weighted_mean
+from transts_jax.core.meshes import on_any_mesh
+from transts_jax.core.rows import row_weights, weighted_mean
 from transts_jax.core.runtime import jit_lightly
 
 _LAST = len(FITTED)
 _MOST_STEPS_FOR_READING, _MOST_STEPS = 60, 300
+_READING_TOLERANCE, _LAST_TOLERANCE = 1.0, 0.2
 # Fewer verified rows than this cannot stand in for scores that say nothing of the noise.
 _LEAST_VERIFIED = 20
 RANGE_KEYS = (
@@ -59,7 +61,8 @@ def _descend(
         bend = jnp.log(slopes[3:].mean() / slopes[:2].mean())
         return cost + costs.of_verified, Outcome(cost, costs.of_verified, accuracy, bend)
 
-    tolerance = (0.02 + 2e-5 * model.problem.weights.sum()) * jnp.where(is_last, 0.2, 1)
+    share = jnp.where(is_last, _LAST_TOLERANCE, _READING_TOLERANCE)
+    tolerance = share * (0.02 + 2e-5 * model.problem.weights.sum())
     most_steps = jnp.where(is_last, _MOST_STEPS, _MOST_STEPS_FOR_READING)
     return lbfgs.minimise(total, start, memory, tolerance, most_steps)
 

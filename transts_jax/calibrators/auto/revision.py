@@ -22,7 +22,8 @@ from transts_jax.calibrators.auto.labelling import Votes
 from transts_jax.calibrators.auto.posterior import SCALES, prior_cost
 from transts_jax.calibrators.method import Params
 from transts_jax.core import lbfgs
-from transts_jax.core.rows import blank_masked, effective_count, on_any_mesh, weighted_mean
+from transts_jax.core.meshes import on_any_mesh
+from transts_jax.core.rows import blank_masked, effective_count, weighted_mean
 from transts_jax.core.runtime import jit_lightly
 
 # Labels that the fit took as clean may yet prove wrong.

@@ -113,7 +113,7 @@ def answers_on_devices():
 
 @pytest.mark.slow
 def test_four_devices_give_the_answer_of_one():
-    code = "from tests.calibrators.test_functional import *; answers_on_devices()"
+    code = "from tests.functional.test_temperature_program import *; answers_on_devices()"
     answers = json.loads(processes.python("-c", code, devices=4).stdout)
     expected = transts(CASE.logits, CASE.estimator_logits, CASE.labels)
     for name in ("explicit", "automatic", "shard_map"):

@@ -158,12 +158,15 @@ def _calibrate() -> ConfigDict:
 def _sweep() -> ConfigDict:
     """An ablation beside the results. Setting any axis switches it on."""
     sweep = ConfigDict()
+    sweep.method = ()  # Empty means TransTS alone.
     sweep.default_percentiles = False  # For anchors, 11 values of τ that follow the class share.
     sweep.percentile = ()  # Takes the place of those.
     sweep.num_anchors = ()
     sweep.noise_kind = ()
     sweep.noise_rate = ()
     sweep.seed = ()
+    sweep.corrupt_afresh = False  # Otherwise a network is trained under each noise.
+    sweep.val_size = ()
     sweep.bootstrap = 0  # How many draws of the validation rows.
     sweep.bootstrap_seed = 0
     # Anchors train a run for each noise; confident_learning, dual_t and oracle corrupt afresh.

@@ -12,6 +12,7 @@ from transts_jax.models import MODELS
 
 # With 10 classes, and the embedding's length, which gives the count for any other number.
 SIZES = {
+    "linear": (30_730, 3072),
     "mlp": (855_050, 256),
     "cnn": (268_650, 128),
     "resnet18": (11_173_962, 512),
@@ -24,11 +25,13 @@ SIZES = {
     "vit": (9_523_722, 512),
     "npc_mnist": (10_040_074, 256),
     "npc_cifar": (4_434_570, 128),
+    "resnet18_imagenet": (11_181_642, 512),
     "resnet50_imagenet": (23_528_522, 2048),
 }
 
 # Digests of the variables' names. If one changes, stored checkpoints no longer load.
 NAME_DIGESTS = {
+    "linear": "3be180f3",
     "mlp": "96e2839b",
     "cnn": "7b7d1598",
     "resnet18": "724fc812",
@@ -41,12 +44,13 @@ NAME_DIGESTS = {
     "vit": "efe7528b",
     "npc_mnist": "7a17cdfa",
     "npc_cifar": "dfaba74e",
+    "resnet18_imagenet": "724fc812",
     "resnet50_imagenet": "62b84189",
 }
 
-NETWORKS = slow_except(
-    MODELS, "mlp", "cnn", "resnet18", "preact_resnet18", "vit", "npc_mnist", "npc_cifar"
-)
+QUICK = ("mlp", "cnn", "resnet18", "preact_resnet18", "vit", "npc_mnist", "npc_cifar")
+NETWORKS = slow_except(MODELS, "linear", *QUICK)
+WITH_A_WIDTH = slow_except([name for name in MODELS if name != "linear"], *QUICK)
 
 
 @functools.cache
@@ -91,6 +95,7 @@ def test_default_size(name):
         ("resnet110", 100, 46_048_932),
         ("wide_resnet26_10", 100, 36_539_124),
         ("densenet121", 100, 7_048_548),
+        ("resnet18_imagenet", 1000, 11_689_512),
         ("resnet50_imagenet", 1000, 25_557_032),
     ],
 )
@@ -98,7 +103,7 @@ def test_published_size_with_more_classes(name, num_classes, count):
     assert num_parameters(traced(name, num_classes)[1]) == count
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", WITH_A_WIDTH)
 def test_narrow_bfloat16_network_keeps_variables_and_outputs_in_float32(name):
     outputs, variables = narrow(name)
     assert outputs.logits.shape == (2, 10)

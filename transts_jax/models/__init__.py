@@ -5,7 +5,7 @@ from functools import partial
 
 from transts_jax.core.names import NameTable
 from transts_jax.models.base import Classifier, Outputs
-from transts_jax.models.plain import MLP, NPCCifarNetwork, NPCMnistNetwork, SmallCNN
+from transts_jax.models.plain import MLP, Linear, NPCCifarNetwork, NPCMnistNetwork, SmallCNN
 from transts_jax.models.resnet import DenseNet, ImageNetResNet, PreActResNet, ResNet, WideResNet
 from transts_jax.models.vit import VisionTransformer
 
@@ -14,6 +14,7 @@ __all__ = ["MODELS", "Classifier", "Outputs"]
 MODELS: NameTable[Callable[..., Classifier]] = NameTable(
     "model",
     {
+        "linear": Linear,
         "mlp": MLP,
         "cnn": SmallCNN,
         "resnet18": ResNet,
@@ -26,6 +27,9 @@ MODELS: NameTable[Callable[..., Classifier]] = NameTable(
         "vit": VisionTransformer,
         "npc_mnist": NPCMnistNetwork,
         "npc_cifar": NPCCifarNetwork,
+        "resnet18_imagenet": partial(
+            ImageNetResNet, blocks_per_stage=(2, 2, 2, 2), bottleneck=False
+        ),
         "resnet50_imagenet": ImageNetResNet,
     },
 )

@@ -26,6 +26,8 @@ class Outputs(NamedTuple):
 class Classifier(nn.Module):
     """A network called as `model(images, train=...) -> Outputs`, with channels last.
 
+    One that can do without images is called in the same way on features, of shape (rows, D).
+
     Its methods add layers with PyTorch's constants and initialisation, which the papers' recipes
     assume. Checkpoints store the layers' names, so a name must never change.
 

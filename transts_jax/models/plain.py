@@ -1,4 +1,4 @@
-"""Networks without skip connections: two small ones for a CPU, and the NPC paper's two."""
+"""Networks without skip connections: three small ones for a CPU, and the NPC paper's two."""
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -15,6 +15,14 @@ class _SmallClassifier(Classifier):
     def head(self, embedding: Array) -> Outputs:
         embedding = embedding.astype(jnp.float32)
         return Outputs(nn.Dense(self.num_classes, name="head")(embedding), embedding)
+
+
+class Linear(_SmallClassifier):
+    """Multinomial logistic regression. Its embedding is its input."""
+
+    @nn.compact
+    def __call__(self, images: Array, *, train: bool) -> Outputs:
+        return self.head(images.reshape(len(images), -1))
 
 
 class MLP(_SmallClassifier):

@@ -1,4 +1,4 @@
-"""Filling `resnet50_imagenet` with weights trained in PyTorch, from a safetensors file."""
+"""Filling an ImageNet ResNet with weights trained in PyTorch, from a safetensors file."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ _BLOCK_LAYERS = {"shortcut_conv": "downsample.0", "shortcut_norm": "downsample.1
 
 
 def load_pretrained(variables: Mapping[str, Any], source: str) -> dict[str, Any]:
-    """Returns the variables of `resnet50_imagenet`, filled with pretrained weights.
+    """Returns the variables of `resnet50_imagenet` or `resnet18_imagenet`, with pretrained weights.
 
     Args:
         variables: Fresh "params" and "batch_stats", as NumPy or JAX arrays. They are not changed.
@@ -44,7 +44,10 @@ def load_pretrained(variables: Mapping[str, Any], source: str) -> dict[str, Any]
     fresh = traverse_util.flatten_dict(dict(variables))
     stem = fresh.get(("params", "stem_conv", "kernel"))
     if stem is None or stem.shape[:2] != (7, 7):
-        raise ValueError("Pretrained weights fit only the model 'resnet50_imagenet'.")
+        raise ValueError(
+            "Pretrained weights fit only the model 'resnet50_imagenet' or 'resnet18_imagenet'."
+        )
+    depth = sum(leaf == "kernel" and "shortcut" not in layer for _, layer, leaf in fresh)
     tensors = _read(_locate(source))
 
     filled = dict(fresh)
@@ -58,12 +61,14 @@ def load_pretrained(variables: Mapping[str, Any], source: str) -> dict[str, Any]
         elif path[1] != "head":
             found = "is missing" if tensor is None else f"has shape {tensor.shape}"
             raise ValueError(
-                f"{source} does not fit this ResNet-50: {name} {found}, and the network needs "
-                f"{value.shape}. Check the architecture, the width and the images' channels."
+                f"{source} does not fit this ResNet-{depth}: {name} {found}, and the network "
+                f"needs {value.shape}. Check the architecture, the width and the images' channels."
             )
-    # A deeper ResNet has every tensor of ResNet-50, so only the leftovers tell them apart.
+    # A deeper ResNet has every tensor of a shallower one, so only the leftovers tell them apart.
     if unused := sorted(name for name in tensors if not name.endswith("num_batches_tracked")):
-        raise ValueError(f"{source} is not a ResNet-50: it has extra tensors such as {unused[0]}.")
+        raise ValueError(
+            f"{source} is not a ResNet-{depth}: it has extra tensors such as {unused[0]}."
+        )
     return {**variables, **traverse_util.unflatten_dict(filled)}
 
 

@@ -65,7 +65,7 @@ class ResNet(Classifier):
 
 
 class ImageNetResNet(ResNet):
-    """ResNet-50 with the stem for large images, which quarters their sides."""
+    """ResNet-50 by default, with the stem for large images, which quarters their sides."""
 
     blocks_per_stage: tuple[int, ...] = (3, 4, 6, 3)
     bottleneck: bool = True

@@ -1,22 +1,27 @@
-"""Image data sets and their preprocessing. A loader takes a `Source` and returns a `Dataset`."""
+"""Data sets of images or features. A loader takes a `Source` and returns a `Dataset`."""
 
 from collections.abc import Callable
 
 from transts_jax.core.names import NameTable
 from transts_jax.data import cifar, mnist, npz, own_data, web_images
+from transts_jax.data.arrays import from_arrays
 from transts_jax.data.dataset import Dataset, Source, Split, fingerprint
+from transts_jax.data.features import Standardisation
 from transts_jax.data.image_files import ImageFiles, Images, read_batches
-from transts_jax.data.preprocessing import Preprocessing
+from transts_jax.data.preprocessing import NoPreprocessing, Preprocessing
 
 __all__ = [
     "DATASETS",
     "Dataset",
     "ImageFiles",
     "Images",
+    "NoPreprocessing",
     "Preprocessing",
     "Source",
     "Split",
+    "Standardisation",
     "fingerprint",
+    "from_arrays",
     "read_batches",
 ]
 

@@ -1,4 +1,4 @@
-"""What a loader takes and gives: a `Source`, and a `Dataset` of labelled images."""
+"""What a loader takes and gives: a `Source`, and a `Dataset` of labelled images or features."""
 
 import dataclasses
 import hashlib
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from transts_jax.data.features import Features, as_features
 from transts_jax.data.image_files import ImageFiles, Images
 
 
@@ -52,17 +53,27 @@ class Source:
 
 @dataclasses.dataclass(frozen=True)
 class Split:
-    """Images of shape (N, height, width, channels), with a class index for each."""
+    """Examples, with a class index for each.
 
-    images: Images
+    Attributes:
+        images: Pixels of shape (N, height, width, channels), or else features of shape (N, D).
+    """
+
+    images: Images | Features
     labels: NDArray[np.int32]
 
     def __post_init__(self) -> None:
         if len(self.images) != len(self.labels):
-            raise ValueError(f"There are {len(self.images)} images but {len(self.labels)} labels.")
+            rows = "rows of features" if self.holds_features else "images"
+            raise ValueError(f"There are {len(self.images)} {rows} but {len(self.labels)} labels.")
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def holds_features(self) -> bool:
+        """Whether each example is a row of numbers, and not an image."""
+        return len(self.images.shape) == 2
 
     def take(self, rows: NDArray[np.integer] | slice) -> "Split":
         """Returns the given rows, in that order. Files stay undecoded."""
@@ -73,7 +84,7 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """A labelled image data set, as its publisher split it.
+    """A labelled data set of images or of features, as its publisher split it.
 
     Attributes:
         train: The training split, from which validation rows are held out later.
@@ -97,6 +108,19 @@ class Dataset:
     test_labels_noisy: bool = False
     val_rows: NDArray[np.intp] | None = None
 
+    def __post_init__(self) -> None:
+        if not (self.train.holds_features or self.test.holds_features):
+            return
+        for name in ("train", "test"):
+            split = getattr(self, name)
+            features = as_features(split.images, f"The {name} split")
+            object.__setattr__(self, name, Split(features, np.asarray(split.labels)))
+        train_columns, test_columns = self.train.images.shape[1], self.test.images.shape[1]
+        if train_columns != test_columns:
+            raise ValueError(
+                f"The train split has {train_columns} features, but the test split {test_columns}."
+            )
+
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
@@ -108,7 +132,8 @@ _ROWS_AT_ONCE = 1024
 def fingerprint(split: Split) -> str:
     """Returns a hash that tells whether two runs saw the same data.
 
-    It covers the labels and the pixels, or for undecoded files their relative names and size.
+    It covers the labels and the pixels or features, or for undecoded files their relative names
+    and size.
     """
     digest = hashlib.sha256(np.array(split.images.shape, "<i8").tobytes())
     digest.update(np.asarray(split.labels, "<i4").tobytes())

@@ -27,17 +27,32 @@ _MAX_KEPT_PIXELS = 1024 * 1024
 _SIZE_SAMPLE = 200
 
 
-def assemble(splits: Mapping[str, Split], class_names: tuple[str, ...], origin: Path) -> Dataset:
-    """Appends "val" to "train", and holds out a tenth of "train" if there is no "test"."""
+def assemble(
+    splits: Mapping[str, Split],
+    class_names: tuple[str, ...],
+    origin: Path | str,
+    clean_labels: Mapping[str, NDArray[np.int32]] | None = None,
+) -> Dataset:
+    """Appends "val" to "train", and holds out a tenth of "train" if there is no "test".
+
+    `clean_labels` are the true classes of "train", and of "val" if there is one.
+    """
     train, test, val_rows = splits["train"], splits.get("test"), None
+    clean = dict(clean_labels or {})
+    row = "row" if train.holds_features else "image"
     if len(np.unique(train.labels)) < 2:
         raise ValueError(
-            f"Every training image in {origin} is of the class {class_names[train.labels[0]]!r}. "
+            f"Every training {row} in {origin} is of the class {class_names[train.labels[0]]!r}. "
             "At least two classes are needed."
         )
     if test is None:
-        held_out = _fixed_tenth(train.labels, origin)
+        held_out = _fixed_tenth(train.labels)
+        if not held_out.any():
+            raise ValueError(f"{origin} has one {row} of each class, which leaves none to test on.")
         train, test = train.take(np.flatnonzero(~held_out)), train.take(np.flatnonzero(held_out))
+        if clean:
+            test = Split(test.images, clean["train"][held_out])
+            clean["train"] = clean["train"][~held_out]
     if "val" in splits:
         val_rows = len(train) + np.arange(len(splits["val"]))
         train = _joined(train, splits["val"])
@@ -46,19 +61,18 @@ def assemble(splits: Mapping[str, Split], class_names: tuple[str, ...], origin: 
         _decoded_if_small(test),
         class_names,
         train_labels_noisy=True,
-        test_labels_noisy="test" not in splits,
+        train_clean_labels=np.concatenate([clean[x] for x in sorted(clean)]) if clean else None,
+        test_labels_noisy="test" not in splits and not clean,
         val_rows=val_rows,
     )
 
 
-def _fixed_tenth(labels: NDArray[np.int32], origin: Path) -> NDArray[np.bool_]:
-    """Marks about a tenth of each class, but never its only image."""
+def _fixed_tenth(labels: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Marks about a tenth of each class, but never its only row."""
     # NumPy promises that RandomState, unlike Generator, gives the same draws in every release.
     shuffled = np.random.RandomState(0).permutation(len(labels))
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     spare = by_class[1:][np.diff(labels[by_class]) == 0]
-    if not len(spare):
-        raise ValueError(f"{origin} has one image of each class, which leaves none to test on.")
     count = min(max(len(labels) // 10, 1), len(spare))
     held_out = np.zeros(len(labels), bool)
     held_out[spare[(2 * np.arange(count) + 1) * len(spare) // (2 * count)]] = True

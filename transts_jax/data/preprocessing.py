@@ -108,3 +108,23 @@ class Preprocessing:
         mean, std = (np.reshape(values, (1, 1, 1, -1)) for values in (self.mean, self.std))
         offset, scale = (255 * mean).astype(np.float32), (1 / (255 * std)).astype(np.float32)
         return (pixels.astype(jnp.float32) - offset) * scale
+
+
+@dataclasses.dataclass(frozen=True)
+class NoPreprocessing:
+    """Stands in for `Preprocessing` where the rows are features, standardised beforehand."""
+
+    def for_training(self, key: jax.Array, features: ArrayLike, indices: ArrayLike) -> jax.Array:
+        """Features are never augmented."""
+        return self.for_evaluation(features)
+
+    def for_evaluation(self, features: ArrayLike) -> jax.Array:
+        """Returns them as float32."""
+        return jnp.asarray(features, jnp.float32)
+
+    def intensities(self, features: jax.Array) -> jax.Array:
+        """Features have no range to return to, so they stay as they are."""
+        return features
+
+
+AnyPreprocessing = Preprocessing | NoPreprocessing

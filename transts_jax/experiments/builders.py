@@ -1,8 +1,7 @@
-"""From a config to the parts of a run: their options, the noisy data and the training method."""
+"""From a config to the parts of a run: their options, the data set and the training method."""
 
 import dataclasses
 import difflib
-import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,16 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array
 from ml_collections import ConfigDict
 from numpy.typing import NDArray
 
 from transts_jax.core.names import NameTable
-from transts_jax.data import DATASETS, Dataset, Preprocessing, Source, Split, fingerprint
+from transts_jax.data import DATASETS, Dataset, Preprocessing, Source, Split
 from transts_jax.experiments.config_files import own_options
-from transts_jax.inputs.checks import check_transition
 from transts_jax.models import MODELS, Classifier
-from transts_jax.noise import corrupt, load_matrix, realised_transition
 from transts_jax.noise.generators import options_of_kind
 from transts_jax.options import Option, options_of, share_options
 from transts_jax.training.devices import AXIS, check_batch_size
@@ -29,8 +25,6 @@ from transts_jax.training.methods.relabelling import Starred
 from transts_jax.training.network import Network, create_optimizer, create_schedule
 from transts_jax.training.stages import TrainingMethod
 
-# With no hold-out, this many training rows stand in for the validation split.
-_WATCHED_ROWS = 1000
 _LEAST_NPC_STEPS = 1000
 _DTYPES = NameTable("train.dtype", {"float32": jnp.float32, "bfloat16": jnp.bfloat16})
 # In each section, the fields that are not options of the chosen part.
@@ -102,26 +96,6 @@ def _share(
     return share_options(given, what, *declared, prefix=f"{section}.")
 
 
-class NoisyData(NamedTuple):
-    """The splits of a run.
-
-    Attributes:
-        rows: Where the training rows, and then the validation rows, lie in the data set.
-        fingerprint: A hash of the three splits, with their labels as the run sees them.
-        description: The sizes and the noise, in words.
-        for_scores: Fields of `Scores` that training never reads, clean labels among them.
-    """
-
-    train: Split
-    val: Split
-    test: Split
-    num_classes: int
-    rows: NDArray[np.integer]
-    fingerprint: str
-    description: str
-    for_scores: dict[str, Any]
-
-
 def load_dataset(config: ConfigDict) -> Dataset:
     """Loads the data set that the config names."""
     data = config.data
@@ -145,86 +119,9 @@ def load_dataset(config: ConfigDict) -> Dataset:
     )
 
 
-def _noisy_labels(config: ConfigDict, key: Array, dataset: Dataset, classifier_probs: Any) -> Any:
-    noise = config.noise
-    if (noise.kind == "matrix") != (noise.matrix is not None):
-        raise ValueError("noise.kind=matrix and noise.matrix=FILE must be set together.")
-    transition = None
-    if noise.matrix is not None:
-        matrix = load_matrix(Path(noise.matrix).expanduser())
-        transition = check_transition(matrix, dataset.num_classes, noise.matrix)
-    noisy = corrupt(
-        key,
-        dataset.train.labels,
-        num_classes=dataset.num_classes,
-        kind=noise.kind,
-        rate=noise.rate,
-        inputs=dataset.train.images,
-        class_map=dataset.class_map,
-        superclasses=dataset.superclasses,
-        transition=transition,
-        classifier_probs=classifier_probs,
-        **check_parts(config).noise,
-    )
-    return np.asarray(noisy.labels)
-
-
-def _hold_out(key: Array, dataset: Dataset, fraction: float) -> tuple[NDArray[Any], NDArray[Any]]:
-    count = len(dataset.train)
-    if dataset.val_rows is not None:
-        val_rows = dataset.val_rows
-        train_rows = np.setdiff1d(np.arange(count), val_rows)
-    elif fraction == 0:
-        train_rows = np.array(jax.random.permutation(key, count))
-        val_rows = train_rows[:_WATCHED_ROWS]
-    else:
-        shuffled = np.array(jax.random.permutation(key, count))
-        val_rows, train_rows = np.split(shuffled, [max(0, round(fraction * count))])
-    if not len(val_rows) or not len(train_rows):
-        raise ValueError(
-            f"data.val_fraction={fraction} leaves no rows for validation or for training, out of "
-            f"{count}."
-        )
-    return train_rows, val_rows
-
-
-def add_noise_and_split(
-    config: ConfigDict, key: Array, dataset: Dataset, classifier_probs: Any = None
-) -> NoisyData:
-    """Corrupts the training labels once, then holds out validation rows. Test labels stay."""
-    noise_key, split_key = jax.random.split(key)
-    labels = _noisy_labels(config, noise_key, dataset, classifier_probs)
-    train_rows, val_rows = _hold_out(split_key, dataset, config.data.val_fraction)
-    pool = Split(dataset.train.images, labels)
-    splits = pool.take(train_rows), pool.take(val_rows), dataset.test
-
-    for_scores = {
-        "class_names": dataset.class_names,
-        "test_labels_noisy": dataset.test_labels_noisy,
-        "val_in_training": val_rows[0] in train_rows,
-    }
-    clean = dataset.train_clean_labels if dataset.train_labels_noisy else dataset.train.labels
-    wrong = "an unknown share"
-    if clean is not None:
-        wrong = f"{np.mean(labels != clean):.1%}"
-        for_scores["val_clean_labels"] = clean[val_rows]
-        for_scores["train_clean_labels"] = clean[train_rows]
-        for_scores["true_transition"] = realised_transition(clean, labels, dataset.num_classes)
-    held_out = "no" if for_scores["val_in_training"] else f"{len(val_rows):,}"
-    return NoisyData(
-        *splits,
-        num_classes=dataset.num_classes,
-        rows=np.concatenate([train_rows, val_rows]),
-        fingerprint=hashlib.sha256(" ".join(map(fingerprint, splits)).encode()).hexdigest()[:16],
-        description=(
-            f"{config.data.name}: {len(train_rows):,} training and {held_out} validation "
-            f"images, {wrong} of them with wrong labels; {len(dataset.test):,} test images"
-        ),
-        for_scores=for_scores,
-    )
-
-
-def _create_model(config: ConfigDict, num_classes: int, options: dict[str, Any]) -> Classifier:
+def create_model(config: ConfigDict, num_classes: int) -> Classifier:
+    """Builds the architecture that the config names."""
+    options = check_parts(config).model
     if small := [name for name in ("depth", "width") if options.get(name, 1) < 1]:
         raise ValueError(f"model.{small[0]} must be at least 1.")
     create, dtype = MODELS[config.model.name], _DTYPES[config.train.dtype]
@@ -270,7 +167,7 @@ def create_method(config: ConfigDict, num_classes: int, num_rows: int) -> Traini
     """Builds the training method for a split of `num_rows`. It compiles nothing yet."""
     train, options = config.train, check_parts(config)
     loss = LOSSES[train.loss](**options.loss)
-    model = _create_model(config, num_classes, options.model)
+    model = create_model(config, num_classes)
 
     def network(reduction: str) -> Network:
         def recipe(**changes: Any) -> optax.GradientTransformation:
@@ -309,7 +206,7 @@ def create_npc_network(config: ConfigDict, num_classes: int, num_rows: int) -> N
     rate = create_schedule(
         npc.schedule, npc.learning_rate, epochs=npc_epochs(npc, num_rows), steps_per_epoch=steps
     )
-    model = _create_model(config, num_classes, check_parts(config).model)
+    model = create_model(config, num_classes)
     return Network(model, create_optimizer("adam", rate))
 
 

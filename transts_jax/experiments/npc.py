@@ -27,7 +27,7 @@ from transts_jax.scores import Scores, load_scores
 from transts_jax.training import hosts
 
 if TYPE_CHECKING:
-    from transts_jax.experiments.builders import NoisyData
+    from transts_jax.experiments.splits import NoisyData
     from transts_jax.training.loop import Loop
     from transts_jax.training.npc import NPCState
 
@@ -90,7 +90,7 @@ def fine_tune(config: ConfigDict, workdir: Path, scores: Scores, folder: Path) -
             voted,
             strength,
         )
-        loop = Loop(trainer, builders.create_preprocessing(config), config.npc.batch_size)
+        loop = Loop(trainer, data.preprocessing, config.npc.batch_size)
         run = loop.train(
             jax.random.fold_in(jax.random.key(config.seed), 2),
             data.train,
@@ -120,8 +120,11 @@ def _outcome(loop: "Loop", state: "NPCState", data: "NoisyData", classifier: Sco
     if isinstance(images, ImageFiles):
         names = np.array([os.fsdecode(name) for name in images.names])
     suspects = rank_suspects(softmax(arrays["train_logits"], axis=1), data.train.labels)
-    shown = suspects[:NUM_SUSPECTS_SHOWN]
-    stride = -(-max(images.shape[1:3]) // _LARGEST_PICTURE)
+    shown, pictures = suspects[:0], np.zeros((0, 0, 0, 0), np.uint8)
+    if not data.train.holds_features:
+        shown = suspects[:NUM_SUSPECTS_SHOWN]
+        stride = -(-max(images.shape[1:3]) // _LARGEST_PICTURE)
+        pictures = images[shown][:, ::stride, ::stride]
     joint = model.predicted_and_true(state.heads, features["train"], probs["train"])
     return FineTuned(
         scores=Scores(**arrays, **data.for_scores),
@@ -129,5 +132,5 @@ def _outcome(loop: "Loop", state: "NPCState", data: "NoisyData", classifier: Sco
         predicted_and_true=np.asarray(joint),
         row_names=names,
         pictured_rows=shown,
-        pictures=images[shown][:, ::stride, ::stride],
+        pictures=pictures,
     )

@@ -85,7 +85,7 @@ def _shrink(config: ConfigDict) -> None:
     defaults = default_config()
     config.sweep.seed = config.sweep.seed[:1]
     config.npc.epochs = 2
-    if config.model.name in ("mlp", "cnn"):
+    if config.model.name in ("linear", "mlp", "cnn"):
         config.train.epochs = max(1, config.train.epochs // 4)
         return
     is_vit = config.model.name == "vit"

@@ -16,15 +16,14 @@ from ml_collections import ConfigDict
 from transts_jax.core.progress import say
 from transts_jax.data import Dataset
 from transts_jax.experiments.builders import (
-    NoisyData,
-    add_noise_and_split,
     check_parts,
     create_method,
     create_npc_network,
-    create_preprocessing,
     load_dataset,
     trainer_names,
 )
+from transts_jax.experiments.features import check_suits_features
+from transts_jax.experiments.splits import NoisyData, add_noise_and_split
 from transts_jax.experiments.workdir import (
     Workdir,
     estimator_config,
@@ -59,6 +58,8 @@ def prepare_data(config: ConfigDict, workdir: Path) -> NoisyData:
     # A mistyped option should not wait for a download.
     check_parts(config)
     dataset = load_dataset(config)
+    if dataset.train.holds_features:
+        check_suits_features(config, dataset)
     probs = _sridn_probs(config, dataset, workdir) if config.noise.kind == "sridn" else None
     data = add_noise_and_split(config, _keys(config)[0], dataset, probs)
     say(data.description)
@@ -92,6 +93,8 @@ def _run(config: ConfigDict, data: NoisyData, workdir: Workdir) -> Scores:
         if hosts.on_first(workdir.lacks_checkpoints):
             say(f"{workdir.path} has lost its checkpoints, so training starts again")
         hosts.on_first(lambda: record(finished=False))
+        if data.standardisation:
+            hosts.on_first(data.standardisation.save, workdir.standardisation_file)
         then = f", then a cross-entropy {estimator.model.name} as estimator" if separate else ""
         recipe = _recipe_name(config, method)
         say(f"Training {config.model.name} with {recipe} in {workdir.path}{then}")
@@ -121,7 +124,10 @@ def _check_needs(method: TrainingMethod, config: ConfigDict, data: NoisyData) ->
     if method.needs_hold_out and data.for_scores["val_in_training"]:
         raise ValueError(f"{name} needs a data.val_fraction above 0.")
     if method.needs_clean_labels and "train_clean_labels" not in data.for_scores:
-        raise ValueError(f"{name} needs true classes for some rows, which this data set lacks.")
+        remedy = " Give them as train_clean_labels." * data.train.holds_features
+        raise ValueError(
+            f"{name} needs true classes for some rows, which this data set lacks.{remedy}"
+        )
 
 
 def _recipe_name(config: ConfigDict, method: TrainingMethod) -> str:
@@ -140,7 +146,7 @@ def fit_method(
         key=_keys(config)[1],
         train=data.train,
         val=data.val,
-        preprocessing=create_preprocessing(config),
+        preprocessing=data.preprocessing,
         batch_size=config.train.batch_size,
         epochs=config.train.epochs,
         workdir=workdir,

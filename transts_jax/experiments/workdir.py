@@ -126,6 +126,10 @@ class Workdir:
         return self.path / "scores.npz"
 
     @property
+    def standardisation_file(self) -> Path:
+        return self.path / "standardisation.npz"
+
+    @property
     def _record_file(self) -> Path:
         return self.path / "run.json"
 
@@ -171,7 +175,7 @@ class Workdir:
             if not self._only_adds_epochs(record, field, old, new)
         ]
         if not differences and fingerprint not in (None, record["data_fingerprint"]):
-            differences = ["the images or their labels have changed"]
+            differences = ["the features, the images or their labels have changed"]
         if differences:
             raise ValueError(
                 f"{self.path} was trained with another config: {'; '.join(differences)}. "

@@ -88,8 +88,9 @@ class Feed:
 
     def __init__(self, split: Split) -> None:
         self._split = split
-        small = isinstance(split.images, np.ndarray) and split.images.size <= _MOST_BYTES_ON_DEVICE
-        self._resident = replicate(split.images) if small else None
+        images = split.images
+        small = isinstance(images, np.ndarray) and images.nbytes <= _MOST_BYTES_ON_DEVICE
+        self._resident = replicate(images) if small else None
 
     def batches(self, batches: NDArray[Any]) -> Generator[RawBatch]:
         """Yields a batch for each row of indices."""

@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from transts_jax.core.likelihood import nll
 from transts_jax.core.progress import progress_bar, say
-from transts_jax.data import Preprocessing, Split
+from transts_jax.data import Split
+from transts_jax.data.preprocessing import AnyPreprocessing
 from transts_jax.training import devices, hosts
 from transts_jax.training.checkpoints import Checkpoints, Snapshot
 from transts_jax.training.devices import Feed, RawBatch, local_pixels
@@ -30,7 +31,7 @@ _STEPS_PER_STRETCH = 32
 class Loop:
     """Trains and predicts with one method, on all devices."""
 
-    def __init__(self, trainer: Trainer, preprocessing: Preprocessing, batch_size: int) -> None:
+    def __init__(self, trainer: Trainer, preprocessing: AnyPreprocessing, batch_size: int) -> None:
         devices.check_batch_size(batch_size)
         self.trainer, self._preprocessing, self._batch_size = trainer, preprocessing, batch_size
 

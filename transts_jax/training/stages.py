@@ -12,7 +12,8 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 from transts_jax.core.progress import say
-from transts_jax.data import Preprocessing, Split
+from transts_jax.data import Split
+from transts_jax.data.preprocessing import AnyPreprocessing
 from transts_jax.options import whole_number
 from transts_jax.training.checkpoints import Snapshot
 from transts_jax.training.loop import Loop
@@ -83,6 +84,11 @@ class TrainingMethod(CheckedOptions, abc.ABC):
         return False
 
     @property
+    def needs_images(self) -> str | None:
+        """Why it cannot train on features, as the end of "It needs images …". None if it can."""
+        return None
+
+    @property
     def uses_loss(self) -> bool:
         """Whether it minimises `loss`, and not an objective of its own."""
         return False
@@ -120,7 +126,7 @@ class Stages:
     key: Array
     train: Split
     val: Split
-    preprocessing: Preprocessing
+    preprocessing: AnyPreprocessing
     batch_size: int
     epochs: int
     workdir: Path
@@ -147,7 +153,7 @@ class Stages:
         return trained._replace(transition=stage.learned_transition(trained.state))
 
     def loop(self, trainer: Trainer) -> Loop:
-        """Returns a loop that prepares images as the stages do."""
+        """Returns a loop that prepares its input as the stages do."""
         return Loop(trainer, self.preprocessing, self.batch_size)
 
     def earlier(self, name: str, length: float = 1.0) -> "Stages":

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 
 from transts_jax.training.network import NetworkState
 
-Images = Float[Array, "n height width channels"]
+Images = Float[Array, "n *example"]
 # From a state and the names of fields of `Trainer.predict`, to their values for a whole split.
 Predict = Callable[[Any, tuple[str, ...]], dict[str, NDArray[np.float32]]]
 
 
 class Batch(NamedTuple):
     """One device's rows. What a step does not use is never computed.
+
+    Where the data set holds features, `images`, `other_view` and `intensities` are all the same
+    standardised rows, of shape (n, D).
 
     Attributes:
         indices: Positions in the training split, for per-example state.

@@ -102,6 +102,24 @@ class CausalVAE(Classifier):
         return x.reshape(rows, 2 * height, 2 * width, channels)
 
 
+class DenseVAE(CausalVAE):
+    """The same model for features. Each part has one hidden layer, of the widest level's size."""
+
+    @nn.nowrap
+    def _hidden(self, x: Array, train: bool, name: str) -> Array:
+        units = self.width << (_MOST_LEVELS - 1)
+        return self._activate(self.dense(x, units, bias=False, name=name), train, name)
+
+    @nn.nowrap
+    def _encode(self, images: Array, classes: Array, train: bool, name: str) -> Array:
+        return self._hidden(jnp.concatenate([images, classes], axis=1), train, name)
+
+    @nn.nowrap
+    def _decode(self, code: Array, shape: tuple[int, ...], train: bool) -> Array:
+        # Standardised features have no bounds, so there is no sigmoid.
+        return self.dense(self._hidden(code, train, "decoder"), shape[1], name="decoder_output")
+
+
 class CausalState(NamedTuple):
     networks: tuple[NetworkState, ...]
     generators: tuple[NetworkState, ...]
@@ -135,9 +153,13 @@ class CausalNL(CoTeaching):
         return 0
 
     @property
-    def vae(self) -> CausalVAE:
+    def needs_images(self) -> str | None:
+        return None if self.vae_side is None else "as long as method.vae_side is set"
+
+    def vae_for(self, images: Array) -> CausalVAE:
+        """Returns the autoencoder for a batch of images, or of features."""
         axis_name = self.network.model.axis_name
-        return CausalVAE(
+        return (DenseVAE if images.ndim == 2 else CausalVAE)(
             self.num_classes,
             jnp.float32,
             axis_name,
@@ -153,7 +175,8 @@ class CausalNL(CoTeaching):
 
     def init(self, key: Array, images: Array, labels: Any) -> CausalState:
         scaled = self._scaled(images)
-        drawn = [_init(self.vae, jax.random.fold_in(key, 2 + branch), scaled) for branch in (0, 1)]
+        vae = self.vae_for(scaled)
+        drawn = [_init(vae, jax.random.fold_in(key, 2 + branch), scaled) for branch in (0, 1)]
         generators = (start(self.network.optimizer, x["params"], x["batch_stats"]) for x in drawn)
         return CausalState(super().init(key, images, labels).networks, tuple(generators))
 
@@ -167,10 +190,11 @@ class CausalNL(CoTeaching):
         variables = {"params": generator.params, "batch_stats": generator.batch_stats}
         images = self._scaled(batch.intensities)
         inputs = images, own_rows(classes), own_rows(normal)
-        made, changed = self.vae.apply(variables, *inputs, train=True, mutable="batch_stats")
+        vae = self.vae_for(images)
+        made, changed = vae.apply(variables, *inputs, train=True, mutable="batch_stats")
         divergence = (jnp.exp(made.log_variance) + made.mean**2 - 1 - made.log_variance) / 2
         per_row = (
-            self.image_weight * jnp.mean((made.images - images) ** 2, axis=(1, 2, 3))
+            self.image_weight * jnp.mean((made.images - images) ** 2, axis=range(1, images.ndim))
             + self.label_weight * cross_entropy(made.label_logits, batch.labels)
             + self.latent_weight * len(logits) * divergence.sum(axis=1)
         )

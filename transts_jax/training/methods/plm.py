@@ -197,6 +197,10 @@ class PLM(TrainingMethod):
     def needs_hold_out(self) -> bool:
         return True
 
+    @property
+    def needs_images(self) -> str:
+        return "in order to label crops of them"
+
     def fit(self, stages: Stages) -> Trained:
         first = first_look(self.network, stages, 1.0)
         logits = first.logits(stages.train)

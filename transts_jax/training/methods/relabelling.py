@@ -338,6 +338,10 @@ class Starred(TrainingMethod):
         return self.classifier.needs_clean_labels or self.post_processor.needs_clean_labels
 
     @property
+    def needs_images(self) -> str | None:
+        return self.classifier.needs_images or self.post_processor.needs_images
+
+    @property
     def uses_loss(self) -> bool:
         return self.classifier.uses_loss or self.post_processor.uses_loss
 

@@ -47,6 +47,7 @@ nav:
       - integrations.md
       - experiments.md
       - data.md
+      - features.md
       - sweeps.md
       - studies.md
       - devices.md

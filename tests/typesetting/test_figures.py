@@ -64,6 +64,14 @@ def test_a_line_keeps_its_colour_across_panels_and_is_named_once():
     assert [x.get_text() for x in figure.legends[0].get_texts()] == ["a", "b"]
 
 
+@pytest.mark.parametrize("draw", [figures.draw_lines, figures.draw_bars, figures.draw_points])
+def test_the_legend_keeps_a_name_that_starts_with_an_underscore(draw):
+    figure, ax = panel()
+    draw(ax, {"_mine": {0: [1, 2]}, "b": {0: [2, 3]}})
+    figures.add_legend(figure, beside=True)
+    assert [x.get_text() for x in figure.legends[0].get_texts()] == ["_mine", "b"]
+
+
 def test_a_pdf_takes_any_text_and_has_fonts_that_publishers_accept(tmp_path):
     text = r"$\broken{$"
     figure, ax = panel()

@@ -142,25 +142,31 @@ def name_axes(ax: Axes, bottom: str = "", side: str = "", title: str = "") -> No
     ax.set_title(title, fontsize=9, parse_math=False)
 
 
-def add_legend(figure: Figure, title: str = "") -> None:
-    """Names the lines of all the panels once, above them."""
-    handles = {x.get_label(): x for ax in figure.axes for x in (*ax.lines, *ax.containers)}
+def add_legend(figure: Figure, title: str = "", *, beside: bool = False) -> None:
+    """Names the lines of all the panels once: above them, or beside them in a wider figure."""
+    drawn: list[Any] = [x for ax in figure.axes for x in (*ax.lines, *ax.containers)]
+    handles = {x.get_label(): x for x in drawn}
     named = {str(name): x for name, x in handles.items() if name and not _is_unnamed(str(name))}
     if not named:
         return
-    room = _LEGEND_LETTERS_PER_INCH * figure.get_figwidth() // (max(map(len, named)) + 8)
+    width, height = figure.get_size_inches()
+    needed = (max(map(len, named)) + 8) / _LEGEND_LETTERS_PER_INCH
+    if beside:
+        figure.set_size_inches(width + needed, max(height, 0.6 + 0.18 * len(named)))
     legend = figure.legend(
         named.values(),
-        named,
+        # Matplotlib may drop a name that starts with an underscore, so the names are set below.
+        ["name"] * len(named),
         title=title or None,
-        loc="outside upper center",
-        ncols=max(1, min(len(named), int(room))),
+        loc="outside right center" if beside else "outside upper center",
+        ncols=1 if beside else max(1, min(len(named), int(width / needed))),
         frameon=False,
         fontsize=8,
         title_fontsize=8,
     )
-    for text in (*legend.get_texts(), legend.get_title()):
-        text.set_parse_math(False)
+    for text, name in zip(legend.get_texts(), named, strict=True):
+        text.set(text=name, parse_math=False)
+    legend.get_title().set_parse_math(False)
 
 
 def _is_unnamed(label: str) -> bool:

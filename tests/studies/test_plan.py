@@ -10,7 +10,8 @@ from tests.runs import short_config
 from transts_jax.experiments.builders import create_method
 from transts_jax.experiments.workdir import requested_arrays
 from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, plan, vary
-from transts_jax.studies.jobs import Slot, find_slots, jobs_for
+from transts_jax.studies.jobs import jobs_for
+from transts_jax.studies.local import Slot, find_slots
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.papers import noises, percentiles
 from transts_jax.studies.plan import Planner, select
@@ -49,6 +50,8 @@ def test_axes_multiply_add_filter_and_extend_in_order():
         (lambda: LOSSES + BOTH, "same names"),
         (lambda: BOTH + BOTH, "label twice"),
         (lambda: BOTH.only("transt"), "Unknown label 'transt'"),
+        (lambda: BOTH.renamed({"transt": "Ours"}), "Unknown label 'transt'"),
+        (lambda: BOTH.renamed({"transts": "temperature"}), "label twice"),
         (lambda: noises("Sym20"), "Labels look like"),
         (lambda: study_of(BOTH, BOTH), "already taken"),
         (lambda: study_of(BOTH, LOSSES, seeds=(1, 1)), "distinct seeds"),

@@ -10,7 +10,8 @@ import pytest
 
 from tests.processes import PROJECT, script, start_script
 from tests.studies.tiny import get_config
-from transts_jax.studies.jobs import Slot, jobs_for, run_jobs, run_locally
+from transts_jax.studies.jobs import jobs_for, run_jobs
+from transts_jax.studies.local import Slot, run_locally
 from transts_jax.studies.plan import Planner
 
 TINY = Path(__file__).with_name("tiny.py")
@@ -171,4 +172,4 @@ def test_ones_own_calibrator_joins_a_finished_table_and_ones_own_trainer_trains(
     rows = csv.DictReader(table.read_text().splitlines())
     done = {(x["trainer"], x["calibrator"]) for x in rows if x["status"] == "done"}
     assert {("standard", "normalised"), ("bootstrapping", "normalised")} <= done
-    assert {x.suffix for x in table.parent.iterdir()} == {".csv", ".md", ".tex", ".png"}
+    assert {x.suffix for x in table.parent.iterdir()} == {".csv", ".md", ".tex", ".png", ".pdf"}

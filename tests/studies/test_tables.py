@@ -11,10 +11,13 @@ import pytest
 from tests.processes import PROJECT
 from tests.runs import short_config
 from tests.studies.tiny import get_config
-from transts_jax.studies import Published, Study, Table, axis, calibrators
+from transts_jax.studies import Published, Study, Table, axis, calibrators, metrics, vary
+from transts_jax.studies.figures import draw
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.plan import Planner
-from transts_jax.studies.tables import draw, fill, grid, to_csv, to_latex, to_markdown
+from transts_jax.studies.ranking import rank
+from transts_jax.studies.summaries import fill
+from transts_jax.studies.tables import grid, to_csv, to_latex, to_markdown
 
 HOSTILE = "=a_b|<i>$5%"
 STORED = PROJECT / "tests/stored"
@@ -39,7 +42,7 @@ def planted(folder, drawing=None):
             outcome = Outcome({"ece": value}, [], transition=[[0.9, 0.1], [0.3, 0.7]])
             Outcomes(folder / run.name, {request.key: outcome}).save()
     Outcomes(folder / cells[2].repeats[0][0].name, failure="Out of memory.").save()
-    return fill(cells, folder, (0, 1, 2), "Reduced.")[0]
+    return fill(cells, folder, "Reduced.")[0]
 
 
 def test_cells_give_mean_and_spread_beside_the_paper_or_say_what_is_missing(tmp_path):
@@ -72,11 +75,79 @@ def test_bars_have_the_heights_of_the_cells(tmp_path):
     assert figure.get_supxlabel() == "Reduced."
 
 
-@pytest.mark.parametrize("drawing", ["lines", "reliability", "transition"])
+@pytest.mark.parametrize("drawing", ["lines", "points", "reliability", "transition"])
 def test_a_drawing_says_what_was_not_run(tmp_path, drawing):
     figure = draw(planted(tmp_path, drawing))
     figure.savefig(io.BytesIO(), dpi=20)
     assert any("not run" in x.get_text() for x in figure.findobj(lambda x: hasattr(x, "get_text")))
+
+
+def filled_with(folder, rows, columns, values, **options):
+    """Each cell has a value for each of two seeds, or one value for both."""
+    table = Table("t", "T", rows=rows, columns=columns, **options)
+    cells = Planner().cells(Study([table], seeds=(0, 1)))
+    for cell, given in zip(cells, values, strict=True):
+        by_seed = given if isinstance(given, tuple) else (given, given)
+        for (run, request), value in zip(cell.repeats, by_seed, strict=False):
+            with Outcomes.editing(folder / run.name) as outcomes:
+                outcome = outcomes.by_key.setdefault(request.key, Outcome({}, []))
+                outcome.values[cell.metric] = value
+    return fill(cells, folder, "")[0]
+
+
+def test_latex_stresses_the_best_of_each_metric_and_names_both_axes(tmp_path):
+    rows = calibrators("temperature", "transts", "oracle_clean_labels")
+    columns = vary("noise.rate", 0.2) * metrics("ece", "accuracy", "temperature")
+    values = [0.03, 0.8, 2, (0.01, 0.03), 0.80001, 1, 0.001, 0.9, 0.5]
+    lines = to_latex(filled_with(tmp_path, rows, columns, values)).splitlines()
+    assert lines[2] == (
+        r"\caption{T. ECE \%, Accuracy \%, Temperature: mean $\pm$ standard deviation over seeds "
+        "0, 1. Bold marks the best calibrator in each column, and any that print the same. "
+        "Oracles read clean labels, and do not compete.}"
+    )
+    assert [x.replace(r" $\pm$ 0.00", "~") for x in lines[6:15:2] + lines[13:14]] == [
+        r" & \multicolumn{3}{c}{noise.rate / metric} \\",
+        r" & \multicolumn{3}{c}{0.2} \\",
+        r"calibrator & ECE \% & Accuracy \% & Temperature \\",
+        r"temperature & 3.00~ & \textbf{80.00~} & 2.000~0 \\",
+        r"oracle\_clean\_labels & 0.10~ & 90.00~ & 0.500~0 \\",
+        r"transts & \textbf{2.00 $\pm$ 1.41} & \textbf{80.00~} & 1.000~0 \\",
+    ]
+
+
+TWO = calibrators("temperature", "transts")
+RATES = vary("noise.rate", 0.2, 0.4)
+TRAINERS = vary("train.method", "standard", "mlc", "early_stopping", name="trainer")
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "values", "best", "words"),
+    [
+        (RATES, TWO, [1, 2, 4, 3], {(0, 0), (1, 1)}, "calibrator in each row"),
+        (TWO, RATES, [(1,), 2, 4, 3], {(0, 1)}, "lacks a seed does not compete"),
+        (TRAINERS, metrics("ece"), [3, 1, 2], {(2, 0)}, "Oracles read clean labels"),
+        (
+            TRAINERS.only("standard", "mlc") * TWO,
+            metrics("ece"),
+            [4, 3, 1, 2],
+            {(1, 0), (2, 0)},
+            "calibrator for each trainer and metric",
+        ),
+        (RATES, vary("val_rows", 10, 20), [1, 2, 3, 4], set(), ""),
+    ],
+)
+def test_only_methods_on_equal_terms_compete(tmp_path, rows, columns, values, best, words):
+    ranking = rank(filled_with(tmp_path, rows, columns, values))
+    assert (ranking.best, words in ranking.meaning, bool(ranking.meaning)) == (best, 1, bool(best))
+
+
+def test_each_metric_has_its_own_panel_and_points_are_grouped_by_method(tmp_path):
+    values = [0.01, 1, 0.02, 2, 0.03, 3, 0.04, 4]
+    figure = draw(filled_with(tmp_path, RATES, TWO * metrics("ece", "nll"), values, draw="points"))
+    assert [ax.get_xlabel() for ax in figure.axes] == ["ECE %", "NLL"]
+    assert [x.get_text() for x in figure.legends[0].get_texts()] == ["temperature", "transts"]
+    for ax in figure.axes:
+        assert [list(x.lines[0].get_xdata()) for x in ax.containers] == [[1, 3], [2, 4]]
 
 
 def test_a_published_figure_that_is_no_number_is_refused(tmp_path):
@@ -108,7 +179,7 @@ def test_unreadable_outcomes_are_named(tmp_path, text, message):
 
 def test_a_stored_study_of_version_1_fills_its_table(tmp_path):
     shutil.copytree(STORED / "study_v1", tmp_path, dirs_exist_ok=True)
-    (filled,) = fill(Planner().cells(get_config()), tmp_path, (0,), "")
+    (filled,) = fill(Planner().cells(get_config()), tmp_path, "")
     stored = [json.loads(path.read_text()) for path in tmp_path.glob("*/study.json")]
     errors = [x["values"]["ece"] for run in stored for x in run["outcomes"].values()]
     assert sorted(summary.mean for summary in filled.summaries) == sorted(errors)

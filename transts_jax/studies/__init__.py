@@ -1,5 +1,6 @@
-"""Tables of many runs: what a study file is written with. `study.py` runs one."""
+"""Tables of many runs or scores files: what a study file is written with. `study.py` runs one."""
 
+from transts_jax.studies.folders import scores_files
 from transts_jax.studies.study import (
     Axis,
     Published,
@@ -21,5 +22,6 @@ __all__ = [
     "calibrators",
     "load_study",
     "metrics",
+    "scores_files",
     "vary",
 ]

@@ -1,7 +1,6 @@
 """The command line of `study.py`."""
 
 import argparse
-import ast
 import collections
 import dataclasses
 import functools
@@ -10,20 +9,23 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 
 from transts_jax.core.names import import_file
 from transts_jax.core.problems import exit_on_user_error, needs_extra
-from transts_jax.experiments.config_files import config_name
+from transts_jax.experiments.config_files import config_name, parse_value
 from transts_jax.experiments.workdir import digest
 from transts_jax.report.table import print_cells
 from transts_jax.studies import cost
-from transts_jax.studies.jobs import Endings, Job, Slot, find_slots, jobs_for, run_jobs, run_locally
-from transts_jax.studies.plan import Cell, Planner, select
-from transts_jax.studies.study import load_study
-from transts_jax.studies.tables import Filled, fill, grid, write
+from transts_jax.studies.folders import scores_files
+from transts_jax.studies.jobs import Endings, Job, jobs_for, run_jobs
+from transts_jax.studies.local import Slot, find_slots, run_locally
+from transts_jax.studies.plan import Cell, Planner, check_applies, select
+from transts_jax.studies.ready_made import study_of
+from transts_jax.studies.study import Study, load_study, study_file
+from transts_jax.studies.summaries import Filled, fill
+from transts_jax.studies.tables import grid, write
 
 _MOST_JOBS_LISTED = 10
 _MOST_COLUMNS_PRINTED = 8
@@ -36,11 +38,10 @@ def _pair(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _literal(text: str) -> Any:
-    try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError):
-        return text
+def _names(text: str) -> list[str]:
+    if not all(names := [name.strip() for name in text.split(",")]):
+        raise argparse.ArgumentTypeError(f"expected names with commas between them, not {text!r}")
+    return names
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,7 +51,15 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     pairs = functools.partial(add, type=_pair, action="append", default=[])
-    add("--config", required=True, metavar="FILE[:VARIANT]", help="a study, as in configs/studies/")
+    either = parser.add_mutually_exclusive_group(required=True).add_argument
+    either("--config", metavar="FILE[:VARIANT]", help="a study, as in configs/studies/")
+    either("--scores", type=Path, metavar="FOLDER", help="compare methods on these .npz files")
+    with_scores = parser.add_argument_group("with --scores").add_argument
+    names = functools.partial(with_scores, type=_names, action="extend", metavar="NAME,...")
+    names("--methods", help="default: five baselines, and those that --import registers")
+    names("--metrics", help="a table for each; default: ece")
+    with_scores("--pattern", help="which files of the folder; default: *.npz")
+    with_scores("--pool", metavar="WORD", help="with seed, x_seed0 and x_seed1 are repeats of x")
     add("--workdir", type=Path, default=Path("runs/studies"), help="default: %(default)s")
     add(
         "--import",
@@ -87,27 +96,31 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _run(args: argparse.Namespace) -> dict[str, str]:
     for file in args.imports:
         import_file(file)
-    study = load_study(args.config)
+    imports = [Path(file).expanduser().resolve() for file in args.imports]
+    study, name = _study(args)
     study = dataclasses.replace(study, seeds=args.seeds or study.seeds)
-    overrides = {field: _literal(value) for field, value in args.set}
-    cells = Planner(overrides, _data_dirs(args.data)).cells(study)
+    overrides = {field: parse_value(value) for field, value in args.set}
+    own_files = [*imports, study_file(args.config)] if args.config else imports
+    cells = Planner(overrides, _data_dirs(args.data), own_files).cells(study)
+    check_applies(cells, overrides, args.seeds)
     only: dict[str, list[str]] = {}
-    for name, patterns in args.only:
-        only.setdefault(name, []).extend(x.strip() for x in patterns.split(","))
+    for axis, patterns in args.only:
+        only.setdefault(axis, []).extend(x.strip() for x in patterns.split(","))
     chosen, folder = select(cells, only), args.workdir.expanduser().resolve()
-    name, setting = config_name(args.config), study.setting
+    setting = study.setting
     if overrides:
         changed = ", ".join(f"{field}={value}" for field, value in sorted(overrides.items()))
         name += f"-{digest(changed)}"
         setting = f"Run with {changed}, so not at the scale that the study describes."
+        if all(cell.repeats[0][0].file for cell in cells):
+            setting = f"{study.setting} Run with {changed}.".strip()
 
     def filled() -> list[Filled]:
         touched = {cell.table.name for cell in chosen}
-        return fill([x for x in cells if x.table.name in touched], folder, study.seeds, setting)
+        return fill([x for x in cells if x.table.name in touched], folder, setting)
 
     # A mistake in the published figures should not wait for the last job.
     filled()
-    imports = [Path(file).expanduser().resolve() for file in args.imports]
     jobs = jobs_for(chosen, args.config, folder, rescore=args.rescore, imports=imports)
     _print_plan(chosen, jobs, folder, args)
     execute = None if args.plan or not jobs else _executor(args, folder)
@@ -117,7 +130,21 @@ def _run(args: argparse.Namespace) -> dict[str, str]:
         _write_and_print(filled(), args.workdir.expanduser() / "tables" / name, show=not args.plan)
 
 
+def _study(args: argparse.Namespace) -> tuple[Study, str]:
+    """Returns the study, and the name of the folder for its tables."""
+    if args.scores is not None:
+        files = scores_files(args.scores, args.pattern or "*.npz", pool=args.pool)
+        name = args.scores.expanduser().resolve().name
+        return study_of(files, args.methods or (), args.metrics or ()), name
+    for flag in ("methods", "metrics", "pattern", "pool"):
+        if getattr(args, flag) is not None:
+            raise ValueError(f"--{flag} goes with --scores. A study file chooses that itself.")
+    return load_study(args.config), config_name(args.config)
+
+
 def _data_dirs(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+    if not pairs:
+        return {}
     with needs_extra("train", "A study"):
         from transts_jax.data import DATASETS
     for name, folder in pairs:
@@ -135,7 +162,7 @@ def _executor(args: argparse.Namespace, folder: Path) -> Callable[[Sequence[Job]
     with needs_extra("cluster", "--cluster"):
         from transts_jax.studies.cluster import create_executor, run_on_cluster
     options = {"slurm_array_parallelism": args.jobs} if args.jobs else {}
-    options |= {name: _literal(value) for name, value in args.submitit}
+    options |= {name: parse_value(value) for name, value in args.submitit}
     executor = create_executor(args.cluster, folder / "submitit", options)
     return functools.partial(run_on_cluster, executor=executor)
 
@@ -144,6 +171,9 @@ def _print_plan(
     cells: Sequence[Cell], jobs: Sequence[Job], folder: Path, args: argparse.Namespace
 ) -> None:
     runs = {run.name for cell in cells for run, _ in cell.repeats} | {job.name for job in jobs}
+    if all(cell.repeats[0][0].file for cell in cells):
+        _print_files(cells, jobs, listed=args.plan)
+        return
     to_train = sum(job.trains for job in jobs)
     print(
         f"The study needs {_count(len(runs), 'run')} for {_count(len(cells), 'cell')}: "
@@ -181,6 +211,20 @@ def _print_plan(
     sys.stdout.flush()
 
 
+def _print_files(cells: Sequence[Cell], jobs: Sequence[Job], *, listed: bool) -> None:
+    files = {run.name: run.file.path for x in cells for run, _ in x.repeats if run.file}
+    home = os.path.commonpath([path.parent for path in files.values()])
+    print(
+        f"The study reads {_count(len(files), 'scores file')} in {home} for "
+        f"{_count(len(cells), 'cell')}: {len(files) - len(jobs):,} finished, "
+        f"{len(jobs):,} to score.",
+        flush=True,
+    )
+    if listed and jobs:
+        rows = [(os.path.relpath(files[x.name], home), str(len(x.requests))) for x in jobs]
+        print_cells(("File", "Calibrators"), rows)
+
+
 def _write_and_print(tables: Sequence[Filled], folder: Path, *, show: bool) -> None:
     """Writes the files. Then prints the outcome, the tables that fit, and each note once."""
     for filled in tables:
@@ -197,7 +241,8 @@ def _write_and_print(tables: Sequence[Filled], folder: Path, *, show: bool) -> N
             notes.append(f"Tables of over {_MOST_COLUMNS_PRINTED} columns are in the files alone.")
             continue
         headings, *rows = grid(filled)
-        print(f"\n{filled.table.title}\n{filled.contents} {filled.credit}".rstrip())
+        legend = " ".join(filter(None, [filled.contents, filled.evidence, filled.credit]))
+        print(f"\n{filled.table.title}\n{legend}")
         print_cells(headings, rows)
     if noted := sum(bool(summary.notes) for summary in summaries):
         notes.append(f"The CSV's notes column has a warning or remark for {_count(noted, 'cell')}.")

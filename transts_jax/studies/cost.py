@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from transts_jax.core.problems import needs_extra
-from transts_jax.studies.jobs import Job
+from transts_jax.studies.jobs import FileJob, Job
 from transts_jax.studies.outcomes import Outcomes
 
 
@@ -53,6 +53,8 @@ class CostModel:
 
     def seconds(self, job: Job) -> float | None:
         """None if the job's data or network cannot be built, which the job itself will report."""
+        if isinstance(job, FileJob):
+            return _SECONDS_TO_SCORE * len(job.requests)
         with contextlib.suppress(ValueError, TypeError, OSError):
             seconds = self._training(job.config) if job.trains else 0.0
             if tuned := [x.config.npc for x in job.requests if x.corrects_classes]:

@@ -1,34 +1,28 @@
-"""The work that is left for each run, and doing it in a process for each job."""
+"""The work that is left for each run or scores file, and the order in which it is done."""
 
 import collections
 import contextlib
 import copy
 import dataclasses
-import os
-import pickle
-import signal
-import subprocess
-import sys
+import functools
 import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
 from transts_jax.core.names import import_file
-from transts_jax.core.problems import exit_on_user_error
 from transts_jax.core.progress import say
 from transts_jax.core.runtime import use_persistent_cache
 from transts_jax.experiments import default_config, run
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.report import UNCALIBRATED
+from transts_jax.scores import load_scores
+from transts_jax.studies.folders import ScoresFile
 from transts_jax.studies.outcomes import Outcome, Outcomes
 from transts_jax.studies.plan import Cell, Run
 from transts_jax.studies.scoring import Request, score
 from transts_jax.studies.study import load_study
-from transts_jax.training import huge_pages, machine
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -42,7 +36,7 @@ class Job:
         imports: The files of `--import`, which are loaded before the study's.
     """
 
-    study_file: str
+    study_file: str | None
     workdir: Path
     config: ConfigDict
     requests: Sequence[Request]
@@ -71,16 +65,13 @@ class Job:
     def __call__(self) -> None:
         self.record_failure(None)
         try:
-            self._train_and_score()
+            _prepare_process(self.study_file, *self.imports)
+            self._work()
         except Exception as error:
             self.record_failure(f"{type(error).__name__}: {error}".partition("\n")[0])
             raise
 
-    def _train_and_score(self) -> None:
-        use_persistent_cache()
-        for file in self.imports:
-            import_file(file)
-        load_study(self.study_file)
+    def _work(self) -> None:
         from_scratch, start = not (self.workdir / "run.json").exists(), time.monotonic()
         scores = run.train(self.config, self.workdir)
         with Outcomes.editing(self.workdir) as outcomes:
@@ -92,9 +83,45 @@ class Job:
                 outcomes.by_key[key] = outcome
 
 
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class FileJob(Job):
+    """Scores what is asked of a user's scores file, which stays where it is."""
+
+    file: ScoresFile
+
+    @property
+    def trains(self) -> bool:
+        return False
+
+    def _work(self) -> None:
+        path = self.file.path
+        scores = load_scores(path)
+        if ScoresFile.at(path) != self.file:
+            raise ValueError(f"{path} has changed since the study began.")
+        requests = {request.key: request for request in self.requests}
+        for key, outcome in score(self.requests, scores, self.workdir):
+            if not outcome.values:
+                # A cell may pool several files.
+                outcome.notes[-1] += f" ({path})"
+            with Outcomes.editing(self.workdir) as outcomes:
+                for stale in list(filter(requests[key].replaces, outcomes.by_key)):
+                    del outcomes.by_key[stale]
+                outcomes.by_key[key] = outcome
+
+
+@functools.cache
+def _prepare_process(study_file: str | None, *imports: Path) -> None:
+    """Only once, since a method that is registered anew is also compiled anew."""
+    use_persistent_cache()
+    for file in imports:
+        import_file(file)
+    if study_file:
+        load_study(study_file)
+
+
 def jobs_for(
     cells: Sequence[Cell],
-    study_file: str,
+    study_file: str | None,
     folder: Path,
     *,
     rescore: bool = False,
@@ -111,11 +138,12 @@ def jobs_for(
         asked[planned.name][request.key] = request
 
     def trained(name: str) -> bool:
-        return Workdir(folder / name).scores_file.exists()
+        is_file = name in runs and runs[name].file is not None
+        return is_file or Workdir(folder / name).scores_file.exists()
 
     left = {}
     for name, requests in asked.items():
-        outcomes = Outcomes.load(folder / name)
+        outcomes = Outcomes.load(runs[name].folder_in(folder))
         missing = [x for key, x in requests.items() if rescore or not outcomes.has(key)]
         if missing and (trained(name) or not rescore):
             left[name] = missing
@@ -133,6 +161,9 @@ def jobs_for(
             on_train |= {estimator.name} if reads_train else set()
 
     def job(name: str) -> Job:
+        if file := runs[name].file:
+            place, config = runs[name].folder_in(folder), runs[name].config
+            return FileJob(study_file, place, config, left[name], imports=imports, file=file)
         finished = [] if trained(name) else [x for x in asked[name].values() if x not in left[name]]
         config = _recording(runs[name], [*left[name], *finished], on_train=name in on_train)
         estimator = waits_for.get(name)
@@ -163,8 +194,9 @@ def run_jobs(jobs: Sequence[Job], execute: Callable[[Sequence[Job]], Endings]) -
     def record(job: Job, reason: str | None) -> None:
         outcomes = job.record_failure(reason)
         if not reason and (failed := [x for x in job.requests if not outcomes.has(x.key)]):
-            notes = outcomes.by_key.get(failed[0].key, Outcome({}, ["It was not scored."])).notes
-            reason = f"{failed[0].calibrator}: {notes[-1]}"
+            unscored = Outcome({}, ["It was not scored."])
+            causes = {outcomes.by_key.get(x.key, unscored).notes[-1]: x for x in reversed(failed)}
+            reason = " ".join(f"{x.calibrator}: {cause}" for cause, x in reversed(causes.items()))
         ended[job.name] = reason
         say(f"[{len(ended)}/{len(jobs)}] {job.name}: {f'FAILED. {reason}' if reason else 'done'}")
 
@@ -182,72 +214,3 @@ def run_jobs(jobs: Sequence[Job], execute: Callable[[Sequence[Job]], Endings]) -
             record(job, f"Its estimator, {job.estimator}, failed.")
     run([job for job in jobs if job.name not in ended])
     return {name: reason for name, reason in ended.items() if reason}
-
-
-class Slot(NamedTuple):
-    """Room for one job: a GPU, a share of the cores, or the whole machine."""
-
-    gpu: str | None = None
-    cores: Sequence[int] = ()
-
-
-def find_slots(count: int | None = None) -> list[Slot]:
-    """Returns `count` slots: by default one for each GPU, or else a single one."""
-    if count is not None and count < 1:
-        raise ValueError(f"--jobs must be at least 1, not {count}.")
-    if gpus := machine.visible_gpus():
-        if (count or 0) > len(gpus):
-            raise ValueError(f"--jobs is {count}, but each job takes one of {len(gpus)} GPUs.")
-        return [Slot(gpu) for gpu in gpus[:count]]
-    count = count or 1
-    # XLA starts a thread for each core that it may use, so jobs that share cores slow each other.
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    if not 1 < count <= len(cores):
-        return [Slot()] * count
-    return [Slot(cores=cores[first::count]) for first in range(count)]
-
-
-def run_locally(jobs: Sequence[Job], slots: Sequence[Slot]) -> Endings:
-    """Runs each job in a process of its own, which writes to the run's `study.log`."""
-    free = list(slots)
-    started: list[subprocess.Popen[bytes]] = []
-
-    def attend(job: Job) -> tuple[Job, str | None]:
-        # There are as many threads as slots, so one is always free.
-        slot = free.pop(0)
-        try:
-            started.append(process := _start(job, slot))
-            process.communicate(pickle.dumps(job))
-        except OSError as error:
-            return job, str(error)
-        finally:
-            free.append(slot)
-        if (status := process.returncode) < 0:
-            return job, f"It was stopped: {signal.strsignal(-status)}."
-        return job, (job.failure or f"It ended with status {status}.") if status else None
-
-    # A ProcessPoolExecutor would not do: one killed process fails all of its jobs.
-    pool = ThreadPoolExecutor(len(slots))
-    try:
-        for ended in as_completed([pool.submit(attend, job) for job in jobs]):
-            yield ended.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        for process in started:
-            process.terminate()
-
-
-def _start(job: Job, slot: Slot) -> subprocess.Popen[bytes]:
-    if slot.cores:
-        # This pins the calling thread alone, and the process inherits its cores.
-        os.sched_setaffinity(0, slot.cores)
-    gpu = {"CUDA_VISIBLE_DEVICES": slot.gpu} if slot.gpu else {}
-    command, env = [sys.executable, "-m", __name__], os.environ | huge_pages.environment() | gpu
-    job.workdir.mkdir(parents=True, exist_ok=True)
-    with (job.workdir / "study.log").open("ab") as log:
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, env=env)
-
-
-if __name__ == "__main__":
-    with exit_on_user_error():
-        pickle.load(sys.stdin.buffer)()

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import json
 import zipfile
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from scipy.special import entr
 
 from transts_jax import api
 from transts_jax.core.files import write_text
-from transts_jax.core.problems import needs_extra, quietly
+from transts_jax.core.problems import quietly
 from transts_jax.experiments.workdir import Workdir
 from transts_jax.inputs.conversion import TO_PROBS
 from transts_jax.metrics.table import METRICS
@@ -122,10 +123,8 @@ class Outcomes:
     @contextlib.contextmanager
     def editing(cls, workdir: Path) -> Iterator["Outcomes"]:
         """Loads and then saves them under a lock, since two studies may share the run."""
-        with needs_extra("train", "A study"):
-            import filelock
         workdir.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(workdir / ".study.lock"):
+        with _lock(workdir / ".study.lock"):
             yield (outcomes := cls.load(workdir))
             outcomes.save()
 
@@ -142,6 +141,15 @@ class Outcomes:
             "outcomes": {key: outcome._asdict() for key, outcome in self.by_key.items()},
         }
         write_text(self.workdir / "study.json", json.dumps(stored, allow_nan=False) + "\n")
+
+
+def _lock(path: Path) -> contextlib.AbstractContextManager[object]:
+    # The base install has no filelock. It trains nothing, so a lost update costs only a fit.
+    if importlib.util.find_spec("filelock") is None:
+        return contextlib.nullcontext()
+    import filelock
+
+    return filelock.FileLock(path)
 
 
 def _checksum(workdir: Path) -> int | None:

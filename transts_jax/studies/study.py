@@ -1,11 +1,13 @@
 """What a study file describes: axes of named choices, tables of them, and the seeds to repeat."""
 
+import contextvars
 import csv
 import dataclasses
 import functools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -16,7 +18,9 @@ from transts_jax.core.names import check_choice
 from transts_jax.experiments.config_files import load_config
 
 Settings = Mapping[str, Any]
-Drawing = Literal["bars", "lines", "reliability", "transition"]
+Drawing = Literal["bars", "lines", "points", "reliability", "transition"]
+# The folder of the study file that is being loaded.
+STUDY_FOLDER = contextvars.ContextVar[Path | None]("STUDY_FOLDER", default=None)
 
 
 class Choice(NamedTuple):
@@ -25,6 +29,11 @@ class Choice(NamedTuple):
     name: str
     label: str
     settings: Settings
+
+    @property
+    def is_metric(self) -> bool:
+        """Whether it chooses what is measured, and nothing else."""
+        return list(self.settings) == ["metric"]
 
 
 Line = tuple[Choice, ...]
@@ -66,10 +75,22 @@ class Axis:
 
     def only(self, *labels: str) -> "Axis":
         """The lines that have one of these labels."""
-        known = dict.fromkeys(label for line in self.lines for label in labels_of(line))
-        if unknown := [label for label in labels if label not in known]:
-            raise ValueError(f"Unknown label {unknown[0]!r}. Choose from: {', '.join(known)}.")
+        self._check_labels(labels)
         return Axis(tuple(line for line in self.lines if set(labels_of(line)) & set(labels)))
+
+    def renamed(self, labels: Mapping[str, str]) -> "Axis":
+        """Gives some labels the words that a paper uses, as in `{"temperature": "TS"}`."""
+        self._check_labels(labels)
+
+        def rename(choice: Choice) -> Choice:
+            return choice._replace(label=str(labels.get(choice.label, choice.label)))
+
+        return Axis(tuple(tuple(map(rename, line)) for line in self.lines))
+
+    def _check_labels(self, labels: Iterable[str]) -> None:
+        known = dict.fromkeys(label for line in self.lines for label in labels_of(line))
+        for label in labels:
+            check_choice("label", label, known)
 
     def extended(self, more: "Axis") -> "Axis":
         """Adds the values of a single axis after those of the same name, if there are any."""
@@ -162,8 +183,8 @@ class Table:
         title: Its caption.
         settings: Those of every cell; see `axis`.
         adjust: Changes each cell's config in place, for fields that depend on several axes.
-        draw: Adds a figure: the cells as `bars` or `lines`, or the first seed's `reliability`
-            diagram or `transition` matrix for each cell.
+        draw: Adds a figure: the cells as `bars`, `lines` or `points`, or the first seed's
+            `reliability` diagram or `transition` matrix for each cell.
     """
 
     name: str
@@ -191,6 +212,7 @@ class Study:
     """Tables that share their runs.
 
     Attributes:
+        seeds: Those of the runs that it trains. Scores files bring their own.
         setting: Says under every table at what scale it was run.
     """
 
@@ -217,9 +239,26 @@ class Study:
         return dataclasses.replace(self, tables=tables)
 
 
+def study_file(value: str) -> Path:
+    """The file that `load_study` reads for this value."""
+    stem, has_variant, _ = value.partition(".py:")
+    return Path(f"{stem}.py" if has_variant else value).resolve()
+
+
 def load_study(value: str) -> Study:
-    """Loads "configs/studies/NAME.py", or its variant "configs/studies/NAME.py:VARIANT"."""
-    study = load_config(value)
+    """Loads "configs/studies/NAME.py", or its variant "configs/studies/NAME.py:VARIANT".
+
+    Like a script, the file can import the modules that lie beside it.
+    """
+    folder = study_file(value).parent
+    # It comes first, or the project's calibrate.py would hide a user's. It stays for late imports.
+    if sys.path[:1] != [str(folder)]:
+        sys.path.insert(0, str(folder))
+    token = STUDY_FOLDER.set(folder)
+    try:
+        study = load_config(value)
+    finally:
+        STUDY_FOLDER.reset(token)
     if not isinstance(study, Study):
         raise ValueError(f"{value} is not a study. The config of one run goes to calibrate.py.")
     return study

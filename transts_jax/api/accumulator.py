@@ -92,7 +92,7 @@ class MetricAccumulator:
         self._class_names = class_names
         if self._matrix is not None:
             batch = corrected(batch, self._matrix)
-            self._moments += moments_of(batch)
+            self._moments += moments_of(batch, batch.scale)
         sums = sum_predictions(*_padded(batch), names, self._num_bins)
         # In float64, since a float32 count stops advancing at 2**24.
         self._add(

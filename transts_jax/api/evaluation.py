@@ -166,7 +166,7 @@ def _estimate(
     num_resamples = _RESAMPLES_UNDER_NOISE if num_resamples is None else num_resamples
     resampling = _resampling(num_resamples, level, seed)
     central = corrected(batch, matrices[0])
-    for doubt in doubts_about(moments_of(central._replace(scale=1.0))):
+    for doubt in doubts_about(moments_of(central)):
         warnings.warn(doubt, CalibrationWarning, stacklevel=3)
     values = _summarise(central, names, num_bins, resampling)
     others = matrices[1:] if resampling else []

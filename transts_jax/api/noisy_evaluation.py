@@ -108,11 +108,11 @@ def corrected(batch: CheckedPredictions, transition: Floats) -> CheckedPredictio
     return batch._replace(predictions=batch.predictions._replace(**changes))
 
 
-def moments_of(corrected: CheckedPredictions) -> NDArray[np.float64]:
-    """The sums that `doubts_about` reads, which add over batches."""
+def moments_of(corrected: CheckedPredictions, scale: float = 1.0) -> NDArray[np.float64]:
+    """The sums that `doubts_about` reads, which add over batches whose weights share a scale."""
     correct = np.asarray(corrected.predictions.correct, float)
     weights = np.ones(len(correct)) if corrected.weights is None else corrected.weights
-    weights = weights.astype(float) * corrected.scale
+    weights = weights.astype(float) * scale
     return np.array([[np.sum(weights**j * correct**i) for i in range(3)] for j in (1, 2)])
 
 

@@ -17,6 +17,7 @@ from transts_jax.api.noisy_evaluation import (
     doubts_about,
     inverse,
     matrices_of,
+    moments_of,
     noise_of_test_labels,
     readings_of,
 )
@@ -76,7 +77,7 @@ class Evaluator:
         if self.noise is None:
             return []
         batch = check_top_batch(*self._top(calibrator), self.labels, self.weights, None)
-        return doubts_about(corrected(batch, matrices_of(self.noise, None)[0]))
+        return doubts_about(moments_of(corrected(batch, matrices_of(self.noise, None)[0])))
 
     def assessed(self, calibrator: api.Calibrator | None, evidence: Evidence) -> api.Assessment:
         """The calibrated or the bare scores, to be judged by evidence on these rows."""

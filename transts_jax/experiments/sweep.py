@@ -30,11 +30,6 @@ def _without_noise(axes: Axes) -> Axes:
     return {axis: values for axis, values in axes.items() if axis not in NOISE_AXES}
 
 
-def _source(config: ConfigDict) -> str | None:
-    """The field's default leaves the matrix to each method."""
-    return None if config.sweep.transition == "anchor" else config.sweep.transition
-
-
 def wants_sweep(config: ConfigDict) -> bool:
     """Whether the config asks for a sweep."""
     return (
@@ -47,7 +42,8 @@ def wants_sweep(config: ConfigDict) -> bool:
 def configs_to_stack(config: ConfigDict) -> dict[tuple[str, float, int], ConfigDict]:
     """Returns the config of a run for each noise that published TransTS is to be swept over."""
     axes = _axes(config)
-    if _source(config) or config.sweep.corrupt_afresh or axes == _without_noise(axes):
+    is_fresh = config.sweep.transition != "anchor" or config.sweep.corrupt_afresh
+    if is_fresh or axes == _without_noise(axes):
         return {}
     own = {"noise_kind": [config.noise.kind], "noise_rate": [config.noise.rate]}
     values = own | {"seed": [config.seed]} | axes
@@ -71,7 +67,7 @@ def check_sweep(config: ConfigDict) -> None:
     if not wants_sweep(config):
         return
     axes = _axes(config)
-    check_methods(_source(config), _without_noise(axes) if configs_to_stack(config) else axes, {})
+    check_methods(config.sweep.transition, _without_noise(axes) if configs_to_stack(config) else axes, {})
     check_metrics(config.sweep.metrics, num_classes=2)
     check_memory_budget(config.sweep.memory_budget)
     if config.sweep.transition == "anchor" and config.calibrate.anchor_split != "val":
@@ -93,7 +89,7 @@ def run_sweep(scores: Scores, config: ConfigDict, stacked: RunsByNoise | None) -
     options, axes = config.calibrate, _axes(config)
     given: dict[str, Any] = _without_noise(axes) if stacked else dict(axes)
     given["bootstrap"] = config.sweep.bootstrap or None
-    variants, _ = check_methods(_source(config), axes if not stacked else _without_noise(axes), {})
+    variants, _ = check_methods(config.sweep.transition, axes if not stacked else _without_noise(axes), {})
     declared = {name for variant in variants for name in variant.options}
     if any(variant.source == "anchor" for variant in variants):
         if config.sweep.default_percentiles:
@@ -103,7 +99,7 @@ def run_sweep(scores: Scores, config: ConfigDict, stacked: RunsByNoise | None) -
             given.setdefault("num_anchors", options.num_anchors)
     return sweep(
         stacked or scores,
-        transition=_source(config),
+        transition=config.sweep.transition,
         solver=options.solver if "solver" in declared else "newton",
         identity_mix=options.identity_mix,
         metrics=config.sweep.metrics or None,

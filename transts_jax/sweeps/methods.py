@@ -174,7 +174,8 @@ def _compiled(
     test_rows = runs.test.logits.shape[1] if options.metrics else 0
     each = setting_bytes(plan.most_rows or val_rows, test_rows, num_classes, 0, "grid")
     at_once = chunk_size(len(settings[0]["run"]), each, options.memory_budget)
-    return map_in_chunks(fit_and_score, settings, at_once)
+    # In a batch, every solver runs as long as the slowest, and a CPU gains nothing in return.
+    return map_in_chunks(fit_and_score, settings, 1 if jax.default_backend() == "cpu" else at_once)
 
 
 def _on_host(

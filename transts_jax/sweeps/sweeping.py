@@ -64,7 +64,7 @@ def sweep(
     seed: ArrayLike | None = None,
     val_size: ArrayLike | None = None,
     bootstrap: int | None = None,
-    transition: str | None = None,
+    transition: str = "anchor",
     solver: str = "newton",
     metrics: Sequence[str] | None = None,
     memory_budget: int | None = None,
@@ -94,7 +94,7 @@ def sweep(
         val_size: How many validation rows to fit on. None is all.
         bootstrap: How many times to draw the validation rows anew, with replacement.
         transition: The source of the matrix for each method that names none: an estimator, or
-            "oracle" for the true one. None leaves it to the method, which for TransTS is "anchor".
+            "oracle" for the true one. The default leaves it to the method, as `fit` does.
         solver: "newton", or "grid" for the paper's search.
         metrics: Names from `evaluate`, or an empty list to fit only. None is accuracy, ece,
             adaptive_ece, classwise_ece, nll and brier.
@@ -119,7 +119,7 @@ def sweep(
     axes = check_axes(given | {"percentile": percentile, "num_anchors": num_anchors})
     runs, run_labels = _check_runs(scores)
     is_fresh, num_classes = "noise_rate" in axes, runs[0].num_classes
-    if run_labels and (axes.keys() & NOISE_AXES or not (method or transition in (None, "anchor"))):
+    if run_labels and (axes.keys() & NOISE_AXES or not (method or transition == "anchor")):
         raise ValueError(
             "Stacked runs take noise_kind, noise_rate and seed from their keys, and TransTS takes "
             "the matrix from anchors. To corrupt labels afresh, pass one Scores."
@@ -164,11 +164,11 @@ def _result(
 
 
 def check_methods(
-    transition: str | None, axes: Axes, options: Mapping[str, Any]
+    transition: str, axes: Axes, options: Mapping[str, Any]
 ) -> tuple[list[Variant], Options]:
     """Returns the methods and their options. It raises unless they suit the axes."""
     if "method" not in axes:
-        _check_estimator(transition or "anchor", axes)
+        _check_estimator(transition, axes)
     if "noise_rate" not in axes and "noise_kind" in axes:
         raise ValueError("noise_kind corrupts the labels afresh, so it needs noise_rate.")
     if "seed" in axes and not axes.keys() & {"noise_rate", "val_size"}:
@@ -179,7 +179,8 @@ def check_methods(
     kinds = axes.get("noise_kind", ())
     for kind in kinds:
         check_fresh_kind(kind)
-    variants = [Variant.of(name, transition) for name in axes.get("method", ["transts"])]
+    source = None if transition == "anchor" else transition
+    variants = [Variant.of(name, source) for name in axes.get("method", ["transts"])]
     parts = [*(x.options for x in variants), *map(options_of_kind, kinds)]
     of_anchors = {axis: axes[axis] for axis in ("percentile", "num_anchors") if axis in axes}
     return variants, Options.of(of_anchors | dict(options), parts)

@@ -22,7 +22,9 @@ from transts_jax.core.runtime import jit_lightly
 
 _LAST = len(FITTED)
 _MOST_STEPS_FOR_READING, _MOST_STEPS = 60, 300
-_READING_TOLERANCE, _LAST_TOLERANCE = 1.0, 0.2
+# The last descent goes on until rounding stops it. One that stopped sooner could rest on a plateau,
+# at a place that depends on the order of the rows and on the device.
+_LAST_TOLERANCE = 0.001
 # Fewer verified rows than this cannot stand in for scores that say nothing of the noise.
 _LEAST_VERIFIED = 20
 RANGE_KEYS = (
@@ -61,8 +63,7 @@ def _descend(
         bend = jnp.log(slopes[3:].mean() / slopes[:2].mean())
         return cost + costs.of_verified, Outcome(cost, costs.of_verified, accuracy, bend)
 
-    share = jnp.where(is_last, _LAST_TOLERANCE, _READING_TOLERANCE)
-    tolerance = share * (0.02 + 2e-5 * model.problem.weights.sum())
+    tolerance = (0.02 + 2e-5 * model.problem.weights.sum()) * jnp.where(is_last, _LAST_TOLERANCE, 1)
     most_steps = jnp.where(is_last, _MOST_STEPS, _MOST_STEPS_FOR_READING)
     return lbfgs.minimise(total, start, memory, tolerance, most_steps)
 

@@ -20,6 +20,7 @@ WIDTHS = np.diff(KNOTS, append=np.float32(np.inf))
 LEAST_SLOPE = 0.01
 # In standard deviations: how clear a gain in accuracy must be before the predicted class changes.
 _CLEAR_GAIN = 3.0
+_NEAR_TIE = 0.05
 
 
 class ConfidenceMap(NamedTuple):
@@ -61,8 +62,10 @@ def class_changes(probs: Array, rows: Rows, truth: Array, weights: Array) -> tup
     probs = probs if rows.counts is None else probs / rows.counts
     is_new = jax.nn.one_hot(probs.argmax(axis=1), probs.shape[1], dtype=jnp.float32)
     outcomes, counts = is_new - rows.marks(rows.top), truth * weights[:, None]
-    gain, variance = jnp.sum(counts * outcomes), jnp.sum(counts * jnp.square(outcomes))
     share = weighted_mean(outcomes.max(axis=1), weights)
+    # A near tie counts in part, or rounding could move whole rows in and out of the test.
+    outcomes *= jnp.minimum(jnp.sum(outcomes * probs, axis=1, keepdims=True) / _NEAR_TIE, 1)
+    gain, variance = jnp.sum(counts * outcomes), jnp.sum(counts * jnp.square(outcomes))
     return share, gain > _CLEAR_GAIN * jnp.sqrt(variance + 1)
 
 

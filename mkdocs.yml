@@ -45,6 +45,7 @@ nav:
       - tables.md
       - report.md
       - integrations.md
+      - porting.md
       - experiments.md
       - data.md
       - features.md
@@ -54,6 +55,7 @@ nav:
       - extending.md
   - Reference:
       - api.md
+      - functional.md
       - audit.md
       - calibrators.md
       - estimators.md

@@ -8,6 +8,7 @@ from transts_jax.experiments import example, run
 from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.sweep import check_sweep, configs_to_stack, run_sweep
 from transts_jax.experiments.workdir import changes
+from transts_jax.report.sweep import write_sweep
 
 TAU_SWEEP, NOISE_SWEEP = (f"{PROJECT}/configs/{name}_sweep.py" for name in ("tau", "noise"))
 
@@ -83,3 +84,18 @@ def test_a_mistake_shows_before_training(field, value, message):
     config.sweep[field] = value
     with pytest.raises(ValueError, match=message):
         check_sweep(config)
+
+
+def test_a_config_sweeps_methods_over_fresh_noise_and_writes_a_papers_files(tmp_path):
+    config = load_config(TAU_SWEEP)
+    config.sweep.method, config.sweep.val_size = ("uncalibrated", "temperature+oracle"), (100, 400)
+    config.sweep.noise_rate, config.sweep.metrics = (0.2,), ("ece",)
+    assert list(configs_to_stack(config)) == [(config.noise.kind, 0.2, config.seed)]
+    config.sweep.corrupt_afresh = True
+    result = run_sweep(example.load_example(), config, None)
+    assert result.axes == ("method", "noise_kind", "noise_rate", "seed", "val_size")
+    assert result["ece"][0] == result["ece"][1] > result["ece"][3]
+    table, latex, figure = write_sweep(result, tmp_path)
+    assert len(read(table)) == 4
+    assert "Validation rows & uncalibrated & temperature+oracle" in latex.read_text()
+    assert figure.read_bytes().startswith(b"%PDF")

@@ -3,13 +3,16 @@
 import csv
 import dataclasses
 
+import numpy as np
 import pytest
 
 from tests.processes import PROJECT
 from tests.runs import short_config
 from transts_jax.experiments.builders import create_method
+from transts_jax.experiments.config_files import load_config
 from transts_jax.experiments.workdir import requested_arrays
 from transts_jax.studies import Study, Table, axis, calibrators, load_study, metrics, plan, vary
+from transts_jax.studies.cost import CostModel, Speed
 from transts_jax.studies.jobs import jobs_for
 from transts_jax.studies.local import Slot, find_slots
 from transts_jax.studies.outcomes import Outcome, Outcomes
@@ -176,3 +179,15 @@ def test_the_headline_cells_hold_the_papers_figures():
     rows = table.rows.only("mmce").only("uncalibrated", "temperature", "transts")
     found = [table.published.figure(row, table.columns.lines[0]) for row in rows.lines]
     assert found == ["13.40", "13.88", "2.80"]
+
+
+def test_a_run_on_features_has_a_cost_that_grows_with_its_rows(tmp_path):
+    costs = []
+    for count in (200, 20_000):
+        rows, labels = np.random.default_rng(0).normal(size=(count, 8)), np.arange(count) % 3
+        arrays = {"train_features": rows, "train_labels": labels}
+        np.savez(tmp_path / f"{count}.npz", **arrays, test_features=rows, test_labels=labels)
+        config = load_config(f"{PROJECT}/configs/features.py")
+        config.data.dir = str(tmp_path / f"{count}.npz")
+        costs.append(CostModel(Speed(1e9, 1e-3, 1), tmp_path)._training(config))
+    assert 0 < 2 * costs[0] < costs[1]

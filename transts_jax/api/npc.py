@@ -23,7 +23,14 @@ from transts_jax.inputs import checks
 from transts_jax.inputs.blocks import LEAST_ROWS_TO_APPLY, pad_block, padded_height, rows_per_block
 from transts_jax.inputs.checks import Floats, Ints
 from transts_jax.inputs.columns import column_titles, with_class_names
-from transts_jax.inputs.conversion import TO_LOGITS, choose_zero_gap, fill_zeros, pick_kind
+from transts_jax.inputs.conversion import (
+    LOWEST_ZERO_GAP,
+    TO_LOGITS,
+    choose_zero_gap,
+    fill_zeros,
+    fill_zeros_traced,
+    pick_kind,
+)
 from transts_jax.inputs.positions import ClassAxis
 from transts_jax.inputs.votes import check_votes
 from transts_jax.options import check_seed
@@ -217,7 +224,8 @@ def _apply(
 
     def of_table(maps: Any, rows: Any) -> Any:
         (params, then), rest = maps, None if embeddings is None else rows[:, num_classes:]
-        corrected = frozen.correct(params, rows[:, :num_classes], rest, capped=then is None)
+        scores = fill_zeros_traced(rows[:, :num_classes], params.get("zero_gap", LOWEST_ZERO_GAP))
+        corrected = frozen.correct(params, scores, rest, capped=then is None)
         if then is None:
             return corrected
         return then(corrected if reads_probs else jnp.log(corrected))

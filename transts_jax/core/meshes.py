@@ -18,7 +18,8 @@ def _of_arrays(function: Callable[..., Any], *inputs: Any) -> tuple[Callable[...
     leaves, layout = jax.tree.flatten(inputs)
 
     def call(arrays: dict[int, Any]) -> Any:
-        arguments, options = layout.unflatten([arrays.get(i, x) for i, x in enumerate(leaves)])
+        filled = [arrays.get(index, leaf) for index, leaf in enumerate(leaves)]
+        arguments, options = jax.tree.unflatten(layout, filled)
         return function(*arguments, **options)
 
     return call, {index: leaf for index, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)}

@@ -19,6 +19,7 @@ from transts_jax.sweeps.sweeping import (
     check_methods,
     check_metrics,
 )
+from transts_jax.sweeps.variants import Variant
 from transts_jax.transition.anchors import NUM_ANCHORS
 
 
@@ -62,12 +63,16 @@ def configs_to_stack(config: ConfigDict) -> dict[tuple[str, float, int], ConfigD
     return configs
 
 
+def _variants(config: ConfigDict) -> list[Variant]:
+    axes = _without_noise(_axes(config)) if configs_to_stack(config) else _axes(config)
+    return check_methods(config.sweep.transition, axes, {})[0]
+
+
 def check_sweep(config: ConfigDict) -> None:
     """Raises on a mistake in `config.sweep` that shows without the scores."""
     if not wants_sweep(config):
         return
-    axes = _axes(config)
-    check_methods(config.sweep.transition, _without_noise(axes) if configs_to_stack(config) else axes, {})
+    _variants(config)
     check_metrics(config.sweep.metrics, num_classes=2)
     check_memory_budget(config.sweep.memory_budget)
     if config.sweep.transition == "anchor" and config.calibrate.anchor_split != "val":
@@ -89,7 +94,7 @@ def run_sweep(scores: Scores, config: ConfigDict, stacked: RunsByNoise | None) -
     options, axes = config.calibrate, _axes(config)
     given: dict[str, Any] = _without_noise(axes) if stacked else dict(axes)
     given["bootstrap"] = config.sweep.bootstrap or None
-    variants, _ = check_methods(config.sweep.transition, axes if not stacked else _without_noise(axes), {})
+    variants = _variants(config)
     declared = {name for variant in variants for name in variant.options}
     if any(variant.source == "anchor" for variant in variants):
         if config.sweep.default_percentiles:

@@ -41,9 +41,9 @@ class ThresholdFit(NamedTuple):
 class _Table(NamedTuple):
     """Rows with their sample. `is_sound` is whether each stratum has the checks for a variance."""
 
-    values: Float[Array, "n k"]
-    readings: list[Float[Array, "n k"]]
-    weights: Float[Array, " n"]
+    values: Any
+    readings: list[Any]
+    weights: Any
     checks: Checks
     is_sound: Bool[Array, ""]
 
@@ -60,19 +60,19 @@ class _Table(NamedTuple):
         )
         is_sound = (counts >= jnp.minimum(sizes, LEAST_CHECKS)).all() & (strata < MOST_STRATA).all()
         sizes, counts = sizes.astype(jnp.float32), counts.astype(jnp.float32)
-        rows, answers = jnp.arange(len(values)), jnp.where(drawn, answers, -1)
+        sample: Any = jnp.arange(len(values)), jnp.where(drawn, answers, -1), strata, sizes, counts
         values, chances = (blank_masked(x.astype(jnp.float32), weights) for x in (values, chances))
-        checks = Checks(rows, answers, strata, sizes, counts, drawn)
+        checks = Checks(*sample)._replace(drawn=drawn)
         return cls(values, [chances], weights / weights.max(), checks, is_sound)
 
     def spread(self, quantity: Quantity, cells: Cells | None = None) -> Spread:
-        cells = cells or Cells(jnp.zeros(len(self.weights), jnp.int32))
+        cells = cells or Cells(0 * self.checks.strata)
         return spread_of(quantity, self.weights, self.checks, cells)
 
     def is_right(self) -> Quantity:
         return Quantity.is_class(self.values.argmax(axis=1), self.readings, self.checks)
 
-    def interval(self, quantity: Quantity, level: Array) -> Interval:
+    def interval(self, quantity: Quantity, level: Any) -> Interval:
         value, *ends = (x[0] for x in self.spread(quantity).interval(level))
         ends = [jnp.where(self.is_sound, *x) for x in zip(ends, quantity.limits, strict=True)]
         return Interval(*map(jnp.asarray, (value, *ends)))

@@ -263,7 +263,7 @@ def spread_of(quantity: Quantity, weights: Values, checks: Checks, cells: Cells)
         at_checks = (xp.where(checks.drawn, x, fills[0])[checks.rows] for x in fills)
         filled = (xp.where(is_missing, x, quantity.observed) for x in at_checks)
         scenarios = [(quantity.expected[0], observed) for observed in filled]
-    columns = map_pairs(lambda *x: _measure(quantity, *x, weights, checks, cells), scenarios)
+    columns = map_pairs(lambda x, y: _measure(quantity, x, y, weights, checks, cells), scenarios)
     mass, mean, table_variance, row_share, *sides = columns
     down, up = Side(*sides[:4]), Side(*sides[4:])
     return Spread(

@@ -49,10 +49,12 @@ class MetricSums(OrderedDict[str, Sums]):
     __radd__ = __add__
 
 
+def _flatten(sums: MetricSums) -> tuple[Any, Any]:
+    return [(jax.tree_util.DictKey(name), x) for name, x in sums.items()], tuple(sums)
+
+
 jax.tree_util.register_pytree_with_keys(
-    MetricSums,
-    lambda sums: ([(jax.tree_util.DictKey(name), x) for name, x in sums.items()], tuple(sums)),
-    lambda names, values: MetricSums(zip(names, values, strict=True)),
+    MetricSums, _flatten, lambda names, values: MetricSums(zip(names, values, strict=True))
 )
 
 

@@ -100,7 +100,9 @@ def plot_sweep(sweep: SweepResult, *, ax: Axes | None = None, metric: str | None
     figure.draw_on(ax, sweep, metric)
     handles, names = ax.get_legend_handles_labels()
     if 1 < len(names) <= _MOST_LINES_NAMED:
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "frameon": False}
-        for text in ax.legend(handles, names, **place).get_texts():
+        legend = ax.legend(
+            handles, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False
+        )
+        for text in legend.get_texts():
             text.set_parse_math(False)
     return ax

@@ -100,7 +100,8 @@ def _size(name: str, folder: str | None, *options: Any) -> tuple[int, int, int]:
     with needs_extra("train", "A study"):
         from transts_jax.data import DATASETS, Source
     images = DATASETS[name](Source(Path(folder) if folder else None, *options)).train.images
-    return images.shape[0], images.shape[1], images.shape[3]
+    # A row of features costs what one pixel with that many channels does.
+    return images.shape[0], images.shape[1] if len(images.shape) == 4 else 1, images.shape[-1]
 
 
 @functools.cache

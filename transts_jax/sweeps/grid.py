@@ -34,7 +34,8 @@ def sweep_methods(
     else:
         outer = [({"seed": x}, {"seed": x}) for x in axes.get("seed", ())] or [({}, {"seed": 0})]
     names = [axis for axis in ("val_size", "bootstrap") if axis in axes]
-    inner = [dict(zip(names, x, strict=True)) for x in itertools.product(*map(axes.get, names))]
+    values = itertools.product(*(axes[name] for name in names))
+    inner = [dict(zip(names, each, strict=True)) for each in values]
     labels = [label | rows for label, _ in outer for rows in inner]
     samples = _columns([{"run": 0} | sample | rows for _, sample in outer for rows in inner])
 
@@ -42,11 +43,9 @@ def sweep_methods(
     for variant in variants:
         combinations = given.combinations(variant.options)
         outputs = sweep_variant(variant, combinations, runs, noise, samples, options)
-        for (i, label), (j, values) in itertools.product(
-            enumerate(labels), enumerate(combinations)
-        ):
+        for (i, label), (j, own) in itertools.product(enumerate(labels), enumerate(combinations)):
             row = {"transition": variant.source or "", "method": variant.name, **label}
-            row |= {name: x for name, x in values.items() if name in given.axes}
+            row |= {name: x for name, x in own.items() if name in given.axes}
             table.append(row | {name: x[i, j] for name, x in outputs.items()})
     return _columns(table)
 

@@ -50,7 +50,7 @@ def chosen_measures(sweep: Table, metrics: str | Sequence[str] | None) -> list[s
     if metrics is None:
         metrics = ["ece"] if "ece" in known else known[-1:]
     names = [metrics] if isinstance(metrics, str) else list(metrics)
-    for name in names or [None]:
+    for name in names or [""]:
         check_choice("column of the sweep", name, known)
     return names
 
@@ -155,7 +155,7 @@ def to_latex(sweep: Table, metrics: str | Sequence[str] | None, table_label: str
     names = chosen_measures(sweep, metrics) if by_method or metrics is not None else measures(sweep)
     # An oracle competes only with other oracles.
     rivals = [x for x in groups.methods if x not in _oracles(sweep)] or groups.methods
-    text, best = {}, set()
+    text, best = dict[Any, str](), set[Any]()
     for (setting, fits), name in itertools.product(groups.fits.items(), names):
         values = {method: sweep[name][fits.get(method, [])] for method in groups.methods}
         text |= {(setting, method, name): cell(name, x) for method, x in values.items()}

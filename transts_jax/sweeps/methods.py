@@ -78,7 +78,7 @@ def sweep_variant(
             groups.setdefault(fixed, []).append(index)
         found: dict[int, Columns] = {}
         for fixed, members in groups.items():
-            values = {x: np.float32([combinations[i][x] for i in members]) for x in traced}
+            values = {x: np.array([combinations[i][x] for i in members], "f4") for x in traced}
             settings = (
                 {name: np.tile(x, len(members)) for name, x in samples.items()},
                 {name: np.repeat(x, count) for name, x in values.items()},

@@ -101,7 +101,7 @@ def noise_settings(
     scores: Scores, axes: Axes, options: Options, classes: Classes
 ) -> tuple[Noise, list[tuple[Columns, Columns]]]:
     """Returns the noise, and each of its settings: as the table shows it, and as it is traced."""
-    built_in, settings, drawn = list(_builders(scores.num_classes, classes)), [], []
+    built_in, settings, drawn = list(_builders(scores.num_classes, classes)), [], list[Any]()
     filled: Axes = {"noise_kind": ["symmetric"], "seed": [0], **axes}
     for kind, rate, seed in itertools.product(*(filled[axis] for axis in NOISE_AXES)):
         if NOISE_KINDS.is_built_in(kind) and kind not in built_in:

@@ -7,15 +7,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from transts_jax.calibrators.auto.gaps import LARGEST_GAP, is_class, margins
-from transts_jax.core.likelihood import logit_gaps
+from transts_jax.calibrators.auto.gaps import is_class, margins, scaled_gaps
 from transts_jax.core.softmax import top_class
 
 
 def first_class_probs(params: Mapping[str, Any], logits: Array) -> Float[Array, "n k"]:
     """A softmax over eight measures of how far each class trails the top one."""
     top, pair_gaps = top_class(logits), params["pair_gaps"]
-    gaps = jnp.minimum(-logit_gaps(logits) / params["scale"], LARGEST_GAP)
+    gaps = scaled_gaps(logits, params["scale"])
     relative = gaps * lax.rsqrt(pair_gaps)[top]
     gap, log_gap, margin, mean_gap, bonus, reverse, own_margin, top_margin = params["coefficients"]
     log_margins = jnp.log(params["class_margins"])

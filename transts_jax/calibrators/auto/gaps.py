@@ -86,7 +86,8 @@ def margins(gaps: Float[Array, "n k"], top: Int[Array, " n"]) -> Float[Array, " 
 
 def scaled_gaps(logits: Float[Array, "n k"], scale: Array) -> Float[Array, "n k"]:
     """Each class's distance below the top logit, in typical margins."""
-    return jnp.minimum(-logit_gaps(logits) / scale, LARGEST_GAP)
+    # Unlike a softmax, the map moves with the top logit, so its gradient must pass through it.
+    return jnp.minimum((logits.max(axis=1, keepdims=True) - logits) / scale, LARGEST_GAP)
 
 
 def _typical_margin(margin: Array, weights: Array) -> Array:

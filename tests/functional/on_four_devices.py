@@ -91,9 +91,19 @@ def pmap(function, tables):
     return [entry(together(in_batches(tables[0])), 3)]
 
 
+def named_vmap(function, tables):
+    together = jax.vmap(functools.partial(function, axis_name="rows"), axis_name="rows")
+    return [entry(jax.jit(together)(in_batches(tables[0])), 3)]
+
+
+def strict_64_bit_mode(function, tables):
+    with jax.numpy_rank_promotion("raise"), jax.enable_x64(True):
+        return [jax.jit(function)(tables[0])]
+
+
 FOR_ALL = [jit, vmap, sharded_batches_of_bfloat16, shard_map, a_table_on_each_device]
 # These try the code that all the methods share, so a few of the methods will do.
-FOR_SOME = [automatic_mesh, set_mesh, pmap]
+FOR_SOME = [automatic_mesh, set_mesh, pmap, named_vmap, strict_64_bit_mode]
 SOME = ("auto", "vector", "transts", "fit_temperature", "summarise", "sums", "threshold", "sets")
 
 
@@ -139,6 +149,9 @@ def test_map(name):
         np.testing.assert_allclose(rows, expected, atol=1e-5, err_msg=how)
         if how not in ("alone", "vmap over single rows"):
             assert found.addressable_shards[0].data.size == found.size // 4, how
+    if arrays[0].shape[1] % 2 == 0:
+        by_class = sharded(arrays[0], SQUARE, jax.P("batch", "time"))
+        np.testing.assert_allclose(jax.jit(function)(by_class, *arrays[1:]), expected, atol=1e-5)
     with nothing_traced_or_compiled():
         function(*(x[::-1] for x in arrays))
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import transts_jax as tj
+from tests import reference
 from tests.functional.cases import NOISE, NUM_CLASSES, NUM_ROWS, PROBE, TABLES
 from transts_jax import functional as fn
 from transts_jax.calibrators import METHODS
@@ -37,6 +38,20 @@ def test_auto_takes_each_kind_of_evidence_as_traced_arrays(labels, known):
         host = tj.fit(TABLE.logits, labels, **known)
     np.testing.assert_allclose(fn.apply_auto(fit, PROBE), host.predict_proba(PROBE), atol=0.01)
     np.testing.assert_allclose(fit.params["transition"], host.transition, atol=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("num_classes", [2, 4, 30])
+def test_auto_holds_under_strict_rank_promotion_in_64_bit_mode(num_classes):
+    case = reference.plant(600, num_classes)
+    crowd = np.stack([case.labels, case.clean_labels], axis=1)
+    answers = np.where(np.arange(600) % 5, -1, case.clean_labels)
+    with jax.numpy_rank_promotion("raise"), jax.enable_x64(True), quietly():
+        host = tj.fit(case.logits, crowd, verified_labels=answers)
+        fit = fn.fit_auto(case.logits.astype(float), crowd, verified_labels=answers)
+        found, expected = fn.apply_auto(fit, case.logits), host.predict_proba(case.logits)
+    assert found.dtype == np.float32
+    assert np.abs(found - expected).max(axis=1).mean() < 0.01
 
 
 @pytest.mark.slow
@@ -102,6 +117,11 @@ def test_the_gradient_of_a_map_matches_finite_differences(method):
         (lambda x, y: fn.fit_auto(x, y, weights=np.ones(3)), r"weights has shape \(3,\)"),
         (lambda x, y: fn.fit_auto(x, y, np.eye(3)), "transition has shape"),
         (lambda x, y: fn.fit_auto(x[:, 0], y[0]), r"shape \(N, K\)"),
+        (lambda x, y: fn.fit_auto(x, jax.nn.one_hot(y, 4)), "one-hot"),
+        (lambda x, y: fn.nll(x, y, weights=np.ones((700, 1))), "weights has shape"),
+        (lambda x, y: fn.summarise(x, y, NOISE, weights=np.ones((700, 1))), "weights has shape"),
+        (lambda x, y: fn.apply_auto(fn.Fitted({"bias": x[0]}, {}), x), "not one of auto"),
+        (lambda x, y: fn.apply_auto(fn.Fitted({"pair_gaps": NOISE}, {}), x[:, :1]), "4 classes"),
         (lambda x, y: fn.estimate_accuracy(x, y), "RandomSample"),
     ],
 )

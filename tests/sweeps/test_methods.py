@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import transts_jax as tj
 from tests.sweeps.test_sweep import NUM_CLASSES, SCORES, planted
@@ -99,8 +100,8 @@ def apply_own(params, logits):
 @pytest.mark.parametrize(
     ("fit", "programs"),
     [
-        (scaled, 1),
-        pytest.param(reads_its_option, 2, marks=pytest.mark.slow),
+        (scaled, 2),
+        pytest.param(reads_its_option, 4, marks=pytest.mark.slow),
         pytest.param(reads_its_rows, None, marks=pytest.mark.slow),
     ],
 )
@@ -108,7 +109,7 @@ def test_a_registered_method_is_batched_as_far_as_it_can_be_traced(fit, programs
     METHODS.register("mine", Method(fit, apply_own))
     axes = {"factor": [1, 2.5], "val_size": [100, 400], "seed": [3, 4], "metrics": ["ece"]}
     result, count = compiled_by(lambda: tj.sweep(SCORES, method="mine+oracle", **axes), caplog)
-    assert programs in (None, count)
+    assert programs in (None, count)  # For each size, and each value that cannot be traced.
     assert result.axes == ("method", "seed", "val_size", "factor")
     assert len(set(result["temperature"])) == 8
     for row in result.rows():
@@ -176,7 +177,55 @@ def test_anchors_under_fresh_noise_are_not_passed_off_as_the_published_method():
 @pytest.mark.slow
 def test_auto_does_not_judge_itself_in_silence():
     with pytest.warns(tj.CalibrationWarning, match="favours auto"):
-        tj.sweep(dataclasses.replace(SCORES, test_labels_noisy=True), method="auto", metrics=[])
+        result = tj.sweep(dataclasses.replace(SCORES, test_labels_noisy=True), method="auto")
+    assert "the metrics are estimates" in result.to_latex()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("traceable", [True, False])
+def test_a_method_that_ignores_its_weights_sees_only_its_own_rows(traceable):
+    def count_rows(logits, labels, transition=None, *, weights=None):
+        return Fitted({"temperature": len(labels) + 0.0}, {})
+
+    def in_numpy(params, logits):
+        return softmax(np.asarray(logits) / params["temperature"], axis=1)
+
+    METHODS.register("mine", Method(count_rows, apply_own if traceable else in_numpy))
+    runs = {("a", 0.3, 0): SCORES, ("b", 0.1, 1): planted(450, 500, 1, 0.1)}
+    assert tj.sweep(runs, method="mine", metrics=["ece"])["temperature"].tolist() == [600, 450]
+    sized = tj.sweep(runs, method="mine", val_size=[400, 20], metrics=[])
+    assert sized["temperature"].tolist() == [400, 20, 400, 20]
+
+
+@pytest.mark.slow
+def test_a_failed_fit_is_counted_and_wins_nothing():
+    def fragile(logits, labels, transition=None, *, weights=None):
+        return Fitted({"temperature": jnp.where(labels[0] % 2, jnp.nan, 2.0)}, {})
+
+    METHODS.register("fragile", Method(fragile, apply_own))
+    result = tj.sweep(SCORES, method=["fragile", "temperature", "uncalibrated"], bootstrap=8)
+    failed = np.isnan(result["accuracy"])
+    assert 0 < failed.sum() < 7
+    assert failed.tolist() == (~result["converged"]).tolist()
+    (line,) = (x for x in result.to_latex(metrics="ece").splitlines() if x.startswith("fragile"))
+    assert f"({8 - failed.sum()} of 8)" in line
+    assert "textbf" not in line
+
+
+def test_a_table_names_the_matrix_that_all_methods_were_given():
+    result = tj.sweep(
+        SCORES, method=["uncalibrated", "temperature"], transition="oracle", metrics=[]
+    )
+    assert "temperature+oracle &" in result.to_latex()
+
+
+def test_an_option_cannot_hide_a_column():
+    def fixed(logits, labels, transition=None, *, weights=None, temperature=1.0):
+        return Fitted({"temperature": temperature}, {})
+
+    METHODS.register("fixed", Method(fixed, apply_own))
+    with pytest.raises(ValueError, match="Rename the option"):
+        tj.sweep(SCORES, method="fixed", temperature=[1.0, 2.0])
 
 
 @pytest.mark.parametrize(
@@ -192,6 +241,7 @@ def test_auto_does_not_judge_itself_in_silence():
         ({"percentile": 94}, "no option 'percentile'"),
         ({"method": "matrix", "penalty": [0.1, -1]}, "penalty must"),
         ({"val_size": 601}, "only 600 validation rows"),
+        ({"transition": np.eye(4)}, "must name an estimator"),
         ({"seed": [0, 1]}, "would change nothing"),
         ({"noise_kind": "uneven"}, "needs noise_rate"),
         ({"transition": "oracle", "scores": planted(true_transition=None)}, "true_transition"),

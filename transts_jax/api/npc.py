@@ -220,18 +220,15 @@ class Corrector(Calibrator):
 def _apply(
     params: Any, then: Any, logits: Any, embeddings: Any = None, *, reads_probs: bool
 ) -> Any:
-    num_classes = logits.shape[-1]
-
-    def of_table(maps: Any, rows: Any) -> Any:
-        (params, then), rest = maps, None if embeddings is None else rows[:, num_classes:]
-        scores = fill_zeros_traced(rows[:, :num_classes], params.get("zero_gap", LOWEST_ZERO_GAP))
-        corrected = frozen.correct(params, scores, rest, capped=then is None)
+    def of_table(maps: Any, logits: Any, embeddings: Any) -> Any:
+        (params, then), logits = maps, logits.astype(jnp.float32)
+        logits = fill_zeros_traced(logits, params.get("zero_gap", LOWEST_ZERO_GAP))
+        corrected = frozen.correct(params, logits, embeddings, capped=then is None)
         if then is None:
             return corrected
         return then(corrected if reads_probs else jnp.log(corrected))
 
-    parts = [jnp.asarray(x, jnp.float32) for x in (logits, embeddings) if x is not None]
-    return map_rows(of_table, (params, then), jnp.concatenate(parts, axis=-1))
+    return map_rows(of_table, (params, then), logits, embeddings)
 
 
 _apply_then_probs = functools.partial(_apply, reads_probs=True)

@@ -44,6 +44,10 @@ def label_rows(
     logits: ArrayLike, labels: ArrayLike, transition: ArrayLike | None, weights: ArrayLike | None
 ) -> LabelledRows:
     """Pairs logits with what their labels say about the true class."""
+    if weights is not None and jnp.shape(weights) != jnp.shape(logits)[:-1]:
+        raise ValueError(
+            f"weights has shape {jnp.shape(weights)}, but logits has {jnp.shape(logits)}."
+        )
     logits, labels, weights = as_table(logits, labels, weights)
     gaps, labels = logit_gaps(blank_masked(logits, weights)), blank_masked(labels, weights)
     if gaps.ndim != 2 or labels.shape != gaps.shape[:1]:

@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 AxisName = str | tuple[str, ...] | None
+_MAY_HAVE_COLUMNS = ("labels", "chances")
 
 
 def _of_arrays(function: Callable[..., Any], *inputs: Any) -> tuple[Callable[..., Any], Any]:
@@ -51,6 +52,13 @@ def on_any_mesh(function: Function) -> Function:
     return cast(Function, wrapper)
 
 
+def _varying_axes(arrays: Any) -> set[Any]:
+    """The axes of `shard_map` along which any of the arrays differs between devices."""
+    return {
+        axis for x in jax.tree.leaves(arrays) for axis in jax.typeof(x).manual_axis_type.varying
+    }
+
+
 def on_each_shard(function: Callable[..., Any], *arguments: Any) -> Any:
     """Inside `shard_map`, JAX refuses a loop that starts from a constant and then reads a shard.
 
@@ -58,8 +66,7 @@ def on_each_shard(function: Callable[..., Any], *arguments: Any) -> Any:
     differing between the shards. They cannot then be differentiated, as no such loop can.
     """
     call, arrays = _of_arrays(function, arguments, {})
-    varying = {axis for x in arrays.values() for axis in jax.typeof(x).manual_axis_type.varying}
-    if not varying:
+    if not (varying := _varying_axes(arrays)):
         return call(arrays)
     unchecked = jax.shard_map(
         call, in_specs=jax.P(), out_specs=jax.P(), axis_names=frozenset(), check_vma=False
@@ -84,7 +91,8 @@ def reduce_rows(
         raise ValueError(f"The scores must have shape (N, K) or (..., K), not {scores.shape}.")
     leading = scores.shape[:-1]
     for name, column in columns.items():
-        if column is not None and column.shape[: len(leading)] != leading:
+        axes = slice(len(leading) if name in _MAY_HAVE_COLUMNS else None)
+        if column is not None and column.shape[axes] != leading:
             raise ValueError(
                 f"{name} has shape {column.shape}, but the scores of shape {scores.shape} need "
                 f"{leading}."
@@ -92,32 +100,38 @@ def reduce_rows(
     table, *merged = as_table(scores, *columns.values())
     rows = table, dict(zip(columns, merged, strict=True))
     if axis_name is not None:
-        rows = lax.all_gather(rows, axis_name, tiled=True, to="invarying")
+        # Only `shard_map` needs to be told that the copies are equal, and `vmap` cannot be.
+        names = {axis_name} if isinstance(axis_name, str) else set(axis_name)
+        equal = "invarying" if names & _varying_axes(rows) else "varying"
+        rows = lax.all_gather(rows, axis_name, tiled=True, to=equal)
     return function(*rows, others)
 
 
-def row_by_row(function: Callable[[Any, Array], Array], others: Any, scores: Any) -> Array:
-    """Returns `function(others, scores)`, sharded as the leading axes of the scores are."""
-    others, scores = inputs = jax.tree.map(jnp.asarray, others), jnp.asarray(scores)
-    if scores.ndim == 0:
+def row_by_row(function: Callable[..., Array], others: Any, scores: Any, *columns: Any) -> Array:
+    """Returns `function(others, scores, *columns)`, sharded as the scores' leading axes are."""
+    inputs = jax.tree.map(jnp.asarray, (others, jnp.asarray(scores), *columns))
+    if inputs[1].ndim == 0:
         raise ValueError("The scores must have shape (..., K), with the classes on the last axis.")
     if (mesh := _explicit_mesh(inputs)) is None:
-        return function(others, scores)
-    spec = jax.P(*jax.typeof(scores).sharding.spec[:-1])
+        return function(*inputs)
+    spec = jax.P(*jax.typeof(inputs[1]).sharding.spec[:-1])
     return _automatically(lambda inputs: function(*inputs), inputs, mesh, spec)
 
 
-def map_rows(function: Callable[[Any, Array], Array], params: Any, scores: Any) -> Array:
-    """Applies a map of shape (N, K) to shape (..., K). Each row stays on its device."""
+def map_rows(function: Callable[..., Array], params: Any, scores: Any, *columns: Any) -> Array:
+    """Applies a map of shape (N, K) to shape (..., K). Each row stays on its device.
 
-    def of_rows(params: Any, rows: Array) -> Array:
-        if rows.ndim == 1:
-            return of_rows(params, rows[None])[0]
-        if rows.ndim > 2:
-            return jax.vmap(of_rows, (None, 0))(params, rows)
-        return function(params, rows)
+    `columns` are further inputs of the map, with the leading axes of the scores, or None.
+    """
 
-    return row_by_row(of_rows, params, scores)
+    def of_rows(params: Any, *rows: Array) -> Array:
+        if rows[0].ndim == 1:
+            return of_rows(params, *jax.tree.map(lambda x: x[None], rows))[0]
+        if rows[0].ndim > 2:
+            return jax.vmap(functools.partial(of_rows, params))(*rows)
+        return function(params, *rows)
+
+    return row_by_row(of_rows, params, scores, *columns)
 
 
 def as_table(scores: Any, *columns: Any) -> tuple[Any, ...]:

@@ -67,6 +67,10 @@ def fit_method(
             f"The method {method!r} is fitted on the host. Fit it with transts_jax.fit, and use "
             "the calibrator's as_function() inside a JAX program."
         )
+    if jnp.issubdtype(dtype := jnp.result_type(labels), jnp.floating):
+        raise TypeError(
+            f"labels must be class indices, not {dtype}. If they are one-hot, take argmax."
+        )
     evidence = {"verified_labels": verified_labels, "noise_rate": noise_rate}
     if jnp.ndim(labels) == jnp.ndim(logits):
         evidence["votes"] = labels
@@ -113,6 +117,7 @@ def _fit_table(recipe: _Recipe, logits: Array, columns: Any, others: Any) -> Fit
     method, options = recipe.method, dict(recipe.options) | others["options"]
     labels, weights, verified = (columns[x] for x in ("labels", "weights", "verified_labels"))
     evidence = {"verified_labels": verified, "noise_rate": others["noise_rate"]}
+    labels = labels.astype(jnp.int32)
     if labels.ndim == 2:
         evidence["votes"] = labels
         labels = jax.nn.one_hot(labels, logits.shape[1]).sum(axis=1).argmax(axis=1)
@@ -187,6 +192,12 @@ def fit_auto(
 
 def apply_auto(fit: Fitted, logits: ArrayLike) -> Float[Array, "... k"]:
     """Returns calibrated probabilities of the true classes, for logits of shape (..., K)."""
+    if "pair_gaps" not in fit.params:
+        raise TypeError("fit is not one of auto. Use apply_method, with the name of its method.")
+    if jnp.shape(logits)[-1:] != (shape := fit.params["pair_gaps"].shape[-1:]):
+        raise ValueError(
+            f"logits has shape {jnp.shape(logits)}, but the fit has {shape[0]} classes."
+        )
     return apply_method("auto", fit, logits)
 
 
@@ -207,11 +218,10 @@ def infer_classes(
     `labels` has shape (...), with -1 where a row has none.
     """
 
-    def of_table(transition: Array, rows: Array) -> Array:
-        return true_class_probs(rows[:, :-1], Votes(rows[:, -1:].astype(jnp.int32)), transition)
+    def of_table(transition: Array, probs: Array, labels: Array) -> Array:
+        votes = Votes(labels[:, None].astype(jnp.int32))
+        return true_class_probs(probs.astype(jnp.float32), votes, transition)
 
-    probs = jnp.asarray(probs, jnp.float32)
-    if jnp.shape(labels) != probs.shape[:-1]:
-        raise ValueError(f"labels has shape {jnp.shape(labels)}, but probs has {probs.shape}.")
-    rows = jnp.concatenate([probs, jnp.asarray(labels, jnp.float32)[..., None]], axis=-1)
-    return map_rows(of_table, transition, rows)
+    if jnp.shape(labels) != jnp.shape(probs)[:-1]:
+        raise ValueError(f"labels has shape {jnp.shape(labels)}, but probs has {jnp.shape(probs)}.")
+    return map_rows(of_table, transition, probs, labels)

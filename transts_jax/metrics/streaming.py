@@ -28,8 +28,8 @@ def sum_predictions(
 def batch_sums(
     probs: ArrayLike,
     labels: ArrayLike,
-    *,
     transition: ArrayLike | None = None,
+    *,
     weights: ArrayLike | None = None,
     num_bins: int = NUM_BINS,
     metrics: tuple[str, ...] | None = None,

@@ -157,8 +157,8 @@ def of_predictions(
 def summarise(
     probs: ArrayLike,
     labels: ArrayLike,
-    *,
     transition: ArrayLike | None = None,
+    *,
     weights: ArrayLike | None = None,
     num_bins: int = NUM_BINS,
     metrics: tuple[str, ...] | None = None,

@@ -22,7 +22,10 @@ class Linear(_SmallClassifier):
 
     @nn.compact
     def __call__(self, images: Array, *, train: bool) -> Outputs:
-        return self.head(images.reshape(len(images), -1))
+        features = images.reshape(len(images), -1).astype(jnp.float32)
+        # The loss is convex, and a small table gives too few steps to undo a large random start.
+        head = nn.Dense(self.num_classes, kernel_init=nn.initializers.normal(1e-3), name="head")
+        return Outputs(head(features), features)
 
 
 class MLP(_SmallClassifier):

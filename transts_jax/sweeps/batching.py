@@ -24,6 +24,7 @@ from transts_jax.scores import Scores
 
 PUBLISHED, FRESH_CORRUPTION = "published", "fresh_corruption"
 NOISE_AXES = ("noise_kind", "noise_rate", "seed")
+NOISY_TEST = "test_labels_noisy"
 STATUS = ("converged", "at_bound", "num_steps")
 # How many float32 arrays the size of the logits one setting holds at its peak.
 _COPIES_TO_FIT = {"newton": 10, "grid": 16}

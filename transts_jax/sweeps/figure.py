@@ -5,7 +5,6 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from transts_jax.core.files import PathLike
 from transts_jax.core.names import check_choice
@@ -14,8 +13,9 @@ from transts_jax.sweeps.layout import Groups, Table
 from transts_jax.typesetting import figures
 from transts_jax.typesetting.quantities import heading, scale
 
+_MOST_NAMES_ABOVE = 4
 _ALONG_THE_BOTTOM = ("percentile", "noise_rate", "val_size", "num_anchors")
-_LEAST_RATIO_FOR_LOG = 20
+_LEAST_RATIO_FOR_LOG, _MOST_TICKS = 20, 6
 
 
 def bottom_axis(sweep: Table, along: str | None = None) -> str:
@@ -57,7 +57,9 @@ def _draw(ax: Axes, lines: Any, bottom: str, order: Sequence[str]) -> None:
     figures.draw_lines(ax, lines, order)
     numbers = [x for points in lines.values() for x in points if not isinstance(x, str)]
     if bottom == "noise_rate":
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(lambda rate, _: layout.label(bottom, rate))
+        if len(set(numbers)) <= _MOST_TICKS:
+            ax.set_xticks(sorted(set(numbers)))
     elif numbers and 0 < _LEAST_RATIO_FOR_LOG * min(numbers) <= max(numbers):
         ax.set_xscale("log")
 
@@ -78,13 +80,13 @@ def draw_panels(
     panels = "noise_kind" if "noise_kind" in sweep and bottom != "noise_kind" else None
     rows = [_lines(sweep, name, bottom, panels) for name in names]
     order = list(dict.fromkeys(line for lines in rows[0].values() for line in lines))
-    figure, axes = figures.grid_of_panels(len(names), len(rows[0]), len(order))
+    figure, axes = figures.grid_of_panels(len(names), len(rows[0]))
     for i, (name, row) in enumerate(zip(names, rows, strict=True)):
         for j, (kind, lines) in enumerate(row.items()):
             _draw(axes[i, j], lines, bottom, order)
             foot = layout.axis_heading(bottom) * (i == len(names) - 1)
             figures.name_axes(axes[i, j], foot, heading(name) * (j == 0), (kind or "") * (i == 0))
-    figures.add_legend(figure)
+    figures.add_legend(figure, beside=len(order) > _MOST_NAMES_ABOVE)
     if path is not None:
         figures.save_figure(figure, path)
     return figure

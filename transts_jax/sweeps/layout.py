@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from transts_jax.core.names import check_choice
-from transts_jax.sweeps.batching import FRESH_CORRUPTION, STATUS
-from transts_jax.sweeps.variants import ANCHORS, ORACLE, is_oracle
+from transts_jax.sweeps.batching import FRESH_CORRUPTION, NOISY_TEST, STATUS
+from transts_jax.sweeps.variants import ANCHORS, ORACLE, TRUE_TRANSITION, is_oracle
 from transts_jax.typesetting.latex import latex_table
 from transts_jax.typesetting.quantities import best_places, format_value, heading
 
@@ -39,7 +39,7 @@ def setting_axes(sweep: Table) -> list[str]:
 
 def measures(sweep: Table) -> list[str]:
     """The columns that hold outcomes, with the matrix error first as in the paper."""
-    others = ("mode", "transition", *axes_of(sweep), *STATUS)
+    others = ("mode", "transition", *axes_of(sweep), *STATUS, NOISY_TEST)
     names = [name for name in sweep if name not in others and not np.isnan(sweep[name]).all()]
     return sorted(names, key=lambda name: {"matrix_error": 0, "ece": 1}.get(name, 2))
 
@@ -67,6 +67,17 @@ def label(axis: str, value: Any) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
+def _full_names(sweep: Table) -> list[str]:
+    """Each row's method, with a source of the matrix that `transition=` gave it."""
+    pairs = zip(sweep.get("method", ()), sweep["transition"], strict=False)
+    return [
+        str(name)
+        if source in ("", "anchor") or "+" in name or name == TRUE_TRANSITION
+        else f"{name}+{source}"
+        for name, source in pairs
+    ]
+
+
 class Groups(NamedTuple):
     """The repeats of each method in each setting.
 
@@ -85,7 +96,7 @@ class Groups(NamedTuple):
     @classmethod
     def of(cls, sweep: Table) -> "Groups":
         axes, count = setting_axes(sweep), len(sweep["temperature"])
-        methods = sweep["method"].tolist() if "method" in sweep else [""] * count
+        methods = _full_names(sweep) or [""] * count
         columns = [sweep[axis].tolist() for axis in axes]
         values = [[x for x in dict.fromkeys(column) if x is not None] for column in columns]
         fits: dict[Setting, dict[str, list[int]]] = {}
@@ -101,14 +112,16 @@ class Groups(NamedTuple):
 
 
 def _mean(values: Any) -> float | None:
-    return float(np.nanmean(values)) if np.isfinite(values).any() else None
+    """A method that failed in some repeats does not compete."""
+    return float(values.mean()) if len(values) and np.isfinite(values).all() else None
 
 
 def cell(name: str, values: Any) -> str:
-    """The mean, with the standard deviation if there are repeats."""
+    """The mean, with the standard deviation if there are repeats, and their count if any failed."""
     known = values[~np.isnan(values)]
     mean = format_value(name, _mean(known), signed=name == "matrix_error")
-    return mean if len(known) < 2 else f"{mean} ± {format_value(name, known.std(ddof=1))}"
+    text = mean if len(known) < 2 else f"{mean} ± {format_value(name, known.std(ddof=1))}"
+    return f"{text} ({len(known)} of {len(values)})" if 0 < len(known) < len(values) else text
 
 
 def description(sweep: Table) -> str:
@@ -129,8 +142,8 @@ def description(sweep: Table) -> str:
 
 
 def _oracles(sweep: Table) -> list[str]:
-    pairs = zip(sweep.get("method", ()), sweep["transition"], strict=False)
-    return list(dict.fromkeys(str(name) for name, source in pairs if is_oracle(name, source)))
+    pairs = zip(_full_names(sweep), sweep["transition"], strict=False)
+    return list(dict.fromkeys(name for name, source in pairs if is_oracle(name, source)))
 
 
 def caveats(sweep: Table) -> list[str]:
@@ -141,8 +154,12 @@ def caveats(sweep: Table) -> list[str]:
     }
     notes = [f"{x.sum()} of {len(x)} fits {what}." for what, x in troubles.items() if x.any()]
     repeats = [what for axis, what in _REPEATS.items() if len(set(sweep.get(axis, ()))) > 1]
-    if repeats:
+    if repeats and any(
+        len(x) > 1 for fits in Groups.of(sweep).fits.values() for x in fits.values()
+    ):
         notes.append(f"Cells are the mean ± the standard deviation over {' and '.join(repeats)}.")
+    if NOISY_TEST in sweep:
+        notes.append("The test labels are noisy, so the metrics are estimates, by auto's matrix.")
     if oracles := _oracles(sweep):
         notes.append(f"Oracles know the true classes or the true matrix: {', '.join(oracles)}.")
     return notes

@@ -43,11 +43,13 @@ class _Plan(NamedTuple):
     Attributes:
         fixed: The (name, value) of each option that is not traced.
         most_rows: The largest `val_size`, or None without that axis.
+        exact_rows: How many rows every setting has, if the method must see no padding.
     """
 
     variant: Variant
     fixed: tuple[tuple[str, Any], ...]
     most_rows: int | None
+    exact_rows: int | None
 
 
 class _Validation(NamedTuple):
@@ -67,7 +69,33 @@ def sweep_variant(
     options: SweepOptions,
 ) -> Columns:
     """Returns each output, with a row for each sample and a column for each of the combinations."""
-    samples, count = in_32_bits(samples), len(samples["run"])
+    samples, lengths = in_32_bits(samples), runs.val.weights
+    if variant.is_built_in or (lengths is None and "val_size" not in samples):
+        return _sweep_samples(variant, combinations, runs, noise, samples, options, None)
+    # A user's method may ignore its weights, so it gets a program for each size, and no padding.
+    sizes = samples["val_size"] if "val_size" in samples else (lengths > 0).sum(1)[samples["run"]]
+    parts = [
+        _sweep_samples(variant, combinations, runs, noise, _where(samples, sizes == x), options, x)
+        for x in np.unique(sizes).tolist()
+    ]
+    places = np.argsort(np.argsort(sizes, kind="stable"))
+    return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
+
+
+def _where(columns: Columns, is_kept: Any) -> Columns:
+    return {name: column[is_kept] for name, column in columns.items()}
+
+
+def _sweep_samples(
+    variant: Variant,
+    combinations: Sequence[Mapping[str, Any]],
+    runs: Runs,
+    noise: Noise | None,
+    samples: Columns,
+    options: SweepOptions,
+    exact_rows: int | None,
+) -> Columns:
+    count = len(samples["run"])
     most_rows = int(samples["val_size"].max()) if "val_size" in samples else None
     floats = [name for name in combinations[0] if _is_float(variant, name, combinations)]
 
@@ -83,7 +111,7 @@ def sweep_variant(
                 {name: np.tile(x, len(members)) for name, x in samples.items()},
                 {name: np.repeat(x, count) for name, x in values.items()},
             )
-            plan = _Plan(variant, fixed, most_rows)
+            plan = _Plan(variant, fixed, most_rows, exact_rows)
             outputs = jax.device_get(program(plan, runs, noise, settings, options))
             for place, index in enumerate(members):
                 found[index] = {x: y.reshape(-1, count)[place] for x, y in outputs.items()}
@@ -123,6 +151,8 @@ def _validation(
     if plan.variant.name == CLEAN_LABELS:
         labels = run.clean_labels
     rows, weights = chosen_rows(run.val, sample, options.bootstrap_seed, plan.most_rows)
+    if plan.exact_rows is not None:
+        rows, weights = jnp.arange(len(labels))[rows][: plan.exact_rows], None
     return _Validation(
         Rows(run.val.logits[rows], labels[rows], weights), run.estimator[rows], matrix
     )
@@ -142,15 +172,20 @@ def _fit(variant: Variant, val: _Validation, given: Columns, options: SweepOptio
     return functional.fit_method(variant.method, logits, labels, matrix, weights=weights, **own)
 
 
-def _outputs(fit: Fitted, true_transition: Any) -> Columns:
+def _row(
+    fit: Fitted, true_transition: Any, probs: Array, test: Rows, options: SweepOptions
+) -> Columns:
+    """A map that is not finite has no metrics, and counts as not converged."""
     params, found = fit
-    xp = np if isinstance(true_transition, np.ndarray) else jnp
-    matrix = params.get("transition", np.nan * true_transition)
+    is_finite = jnp.isfinite(probs).all() if options.metrics else True
+    status = {name: found.get(name, default) for name, default in _IF_UNREPORTED.items()}
+    metrics = score(probs, test, options.metrics)
     return {
         "temperature": params.get("temperature", np.nan),
-        **{name: found.get(name, default) for name, default in _IF_UNREPORTED.items()},
+        **status | {"converged": jnp.logical_and(status["converged"], is_finite)},
         "estimated_noise_rate": found.get("noise_rate", np.nan),
-        "matrix_error": xp.diag(matrix - true_transition).mean(),
+        "matrix_error": jnp.diag(params.get("transition", np.nan) - true_transition).mean(),
+        **{name: jnp.where(is_finite, x, jnp.nan) for name, x in metrics.items()},
     }
 
 
@@ -168,7 +203,7 @@ def _compiled(
         probs = apply_temperature(run.test.logits, 1.0)
         if variant.method:
             probs = functional.apply_method(variant.method, fit, run.test.logits)
-        return _outputs(fit, val.true_transition) | score(probs, run.test, options.metrics)
+        return _row(fit, val.true_transition, probs, run.test, options)
 
     _, val_rows, num_classes = runs.val.logits.shape
     test_rows = runs.test.logits.shape[1] if options.metrics else 0
@@ -184,6 +219,7 @@ def _on_host(
     """A loop of `fit`, for a method that cannot be traced."""
     variant, found = plan.variant, []
     assert variant.method is not None
+    assert variant.entry is not None
     for index in range(len(settings[0]["run"])):
         sample = {name: column[index] for name, column in settings[0].items()}
         run = pick_run(runs, sample["run"])
@@ -198,8 +234,10 @@ def _on_host(
         with quietly():
             calibrator = api.fit(val.rows.logits, val.rows.labels, method=variant.method, **given)
         fit = Fitted(calibrator.params, calibrator.diagnostics)
-        probs = functional.apply_method(variant.method, fit, run.test.logits)
-        found.append(_outputs(fit, val.true_transition) | score(probs, run.test, options.metrics))
+        scores = run.test.logits
+        scores = apply_temperature(scores, 1.0) if variant.entry.reads_probs else scores
+        probs = variant.entry.apply(fit.params, np.asarray(scores))  # type: ignore[arg-type]
+        found.append(_row(fit, val.true_transition, probs, run.test, options))
     return {name: np.array([row[name] for row in found]) for name in found[0]}
 
 

@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from transts_jax.api import doubts
 from transts_jax.core.names import check_choice
 from transts_jax.core.temperature_search import PAPER_BOUNDS
-from transts_jax.metrics.table import choose_metrics
+from transts_jax.metrics.table import METRICS, choose_metrics
 from transts_jax.noise.generators import options_of_kind
 from transts_jax.options import check_bounds, check_count, check_percentile, check_seed, check_share
 from transts_jax.scores import Scores
 from transts_jax.sweeps.batching import (
     FRESH_CORRUPTION,
     NOISE_AXES,
+    NOISY_TEST,
     PUBLISHED,
     Axes,
     Columns,
@@ -146,6 +147,8 @@ def sweep(
     else:
         columns = sweep_methods(variants, runs, run_labels, axes, own, classes, shared)
         doubts.warn(unfair_settings(variants, runs, axes))
+    if any(run.test_labels_noisy for run in runs):
+        columns[NOISY_TEST] = np.full(len(columns["temperature"]), True)
     shown = [*AXES[not method :], *own.axes_beyond(AXES)]
     return _result(columns, FRESH_CORRUPTION if is_fresh else PUBLISHED, shown, shared.metrics)
 
@@ -156,7 +159,7 @@ def _result(
     for name in ("estimated_noise_rate", "matrix_error"):
         if name in columns and np.isnan(columns[name]).all():
             del columns[name]
-    order = ("transition", *axes, *OUTPUTS, *metrics)
+    order = ("transition", *axes, *OUTPUTS, *metrics, NOISY_TEST)
     return SweepResult(
         mode=np.full(len(columns["temperature"]), mode),
         **{name: columns[name] for name in order if name in columns},
@@ -167,6 +170,11 @@ def check_methods(
     transition: str, axes: Axes, options: Mapping[str, Any]
 ) -> tuple[list[Variant], Options]:
     """Returns the methods and their options. It raises unless they suit the axes."""
+    if not isinstance(transition, str):
+        raise TypeError(
+            "transition must name an estimator, or be 'oracle'. To fit through a matrix of your "
+            "own, make it the scores' true_transition, and choose 'oracle'."
+        )
     if "method" not in axes:
         _check_estimator(transition, axes)
     if "noise_rate" not in axes and "noise_kind" in axes:
@@ -183,7 +191,13 @@ def check_methods(
     variants = [Variant.of(name, source) for name in axes.get("method", ["transts"])]
     parts = [*(x.options for x in variants), *map(options_of_kind, kinds)]
     of_anchors = {axis: axes[axis] for axis in ("percentile", "num_anchors") if axis in axes}
-    return variants, Options.of(of_anchors | dict(options), parts)
+    own = Options.of(of_anchors | dict(options), parts)
+    if taken := [x for x in own.axes if x in ("mode", NOISY_TEST, *OUTPUTS) or x in METRICS]:
+        raise ValueError(
+            f"The option {taken[0]!r} cannot be an axis, since a sweep has a column of that name. "
+            "Rename the option."
+        )
+    return variants, own
 
 
 def _check_value(axis: str, value: Any) -> Any:

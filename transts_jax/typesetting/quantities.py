@@ -30,6 +30,7 @@ _OTHER_COLUMNS = {
     "debiased_rms_error": Column("Debiased RMS error %", 100, 2),
     "positive_class_ece": Column("Positive-class ECE %", 100, 2),
     "matrix_error": Column("Matrix error", 1, 3),
+    "estimated_noise_rate": Column("Estimated noise %", 100, 1),
     "overconfidence": Column("Confidence minus accuracy %", 100, 2),
     "temperature_gap": Column("Gap to the clean temperature %", 100, 1),
     "entropy": Column("Entropy", 1, 3),

@@ -79,7 +79,9 @@ def _belief(fits: _Fits, signs: Signs, problem: Problem) -> Belief:
     belief = readings.weigh(jax.tree.map(lambda x: x[:_LAST], fits.outcomes), signs, problem)
     # Where the rows are blind, taking the labels at their word is the safe reading.
     chance = jnp.where(signs.are_unrelated, 1 - 1 / len(problem.closeness), 0)
-    cautious = Belief(*jnp.zeros(4))._replace(high=jnp.maximum(1 - signs.agreement, chance))
+    cautious = Belief(*jnp.zeros(4, jnp.float32))._replace(
+        high=jnp.maximum(1 - signs.agreement, chance)
+    )
     return jax.tree.map(functools.partial(jnp.where, _is_blind(signs, problem)), cautious, belief)
 
 

@@ -70,7 +70,7 @@ class Rows(NamedTuple):
 
     def _columns(self, ndim: int) -> Array:
         if self.classes is None:
-            return jnp.arange(self.relative.shape[1])
+            return jnp.expand_dims(jnp.arange(self.relative.shape[1]), range(ndim))
         return jnp.expand_dims(self.classes, range(1, ndim))
 
 

@@ -150,7 +150,9 @@ def _steps(problem: Problem, num_annotators: int, scales: Unknowns) -> Unknowns:
         terms=0,
         steepness=0.2 * by_class,
         biases=0.15 * by_class + scales.biases**-2,
-        pairs=0.3 * confusions * (1 - jnp.eye(len(by_class))) if _has_pairs(problem) else 0.0,
+        pairs=0.3 * confusions * (1 - jnp.eye(len(by_class), dtype="f4"))
+        if _has_pairs(problem)
+        else 0.0,
         class_rates=0.1 * by_class,
         difficulty=total / 40,
         targets=0.2 * jnp.take_along_axis(confusions, problem.partners, 1) + scales.targets**-2,

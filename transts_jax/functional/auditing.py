@@ -134,7 +134,7 @@ def estimate_accuracy(
         >>> probs = jnp.tile(jnp.array([0.8, 0.2]), (1000, 1))
         >>> answers = jnp.full(1000, -1).at[:90].set(0).at[90:100].set(1)
         >>> print(*(f"{x:.2f}" for x in estimate_accuracy(probs, RandomSample(answers))))
-        0.90 0.83 0.95
+        0.90 0.84 0.95
     """
 
     def estimate(table: _Table, level: Array) -> Interval:

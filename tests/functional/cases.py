@@ -84,9 +84,23 @@ def _calibration(method):
     def traced(rows, **common):
         return apply(fit(rows["logits"], rows["labels"], noise, **common), PROBE)
 
-    # Descents stop on a tolerance, so the order of a sum moves their end.
-    tolerance = {"auto": 5e-3, "pts": 2e-2, "nts": 5e-3}.get(method, 2e-3)
+    # Descents stop on a tolerance, so the order of a sum moves their end. It also moves the noise
+    # rate that auto estimates, so a second case below gives it the rate and holds it closer.
+    tolerance = {"auto": 2e-2, "pts": 2e-2, "nts": 5e-3}.get(method, 2e-3)
     return Reduction(names, traced, lambda x: x.fit(method).predict_proba(PROBE), tolerance)
+
+
+def _auto_at_a_rate(rows, **common):
+    return fn.apply_auto(
+        fn.fit_auto(rows["logits"], rows["labels"], noise_rate=0.2, **common), PROBE
+    )
+
+
+@functools.cache
+def _host_at_a_rate(table):
+    with quietly():
+        calibrator = tj.fit(table.logits, table.labels, noise_rate=0.2, weights=table.weights)
+    return calibrator.predict_proba(PROBE)
 
 
 def _metrics(table, names=None):
@@ -137,6 +151,7 @@ REDUCTIONS = {
         for name in METHODS
         if METHODS.is_built_in(name) and METHODS[name].traceable
     },
+    "auto_at_a_rate": Reduction(("fit_auto",), _auto_at_a_rate, _host_at_a_rate, 5e-3),
     "fit_temperature": Reduction(
         ("fit_temperature",),
         lambda x, **common: fn.fit_temperature(x["logits"], x["labels"], NOISE, **common)[0],

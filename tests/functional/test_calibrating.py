@@ -135,3 +135,19 @@ def test_a_bad_request_says_why(call, message):
 def test_a_host_call_inside_a_program_points_to_the_pure_functions(call, transform):
     with pytest.raises(TypeError, match=r"transts_jax\.functional"):
         transform(call)(TABLE.logits[None], TABLE.labels[None])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y, w: fn.nll(x, y, weights=w),
+        lambda x, y, w: fn.fit_temperature(x, y, weights=w).temperature,
+        lambda x, y, w: fn.anchor_transition(x, weights=w),
+        lambda x, y, w: fn.fit_method("temperature", x, y, weights=w).params["temperature"],
+        lambda x, y, w: fn.summarise(np.exp(x), y, weights=w, metrics=("ece",))["ece"],
+        lambda x, y, w: fn.batch_sums(np.exp(x), y, weights=w, metrics=("ece",))["ece"].total,
+    ],
+)
+def test_lists_give_what_arrays_give(call):
+    lists = np.log([[0.9, 0.1], [0.3, 0.7], [0.6, 0.4]]).tolist(), [0, 1, 1], [1.0, 2.0, 1.0]
+    np.testing.assert_allclose(call(*lists), call(*map(np.array, lists)), rtol=1e-5)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from transts_jax.core.meshes import AxisName, as_table, on_any_mesh
+from transts_jax.core.meshes import AxisName, as_arrays, as_table, on_any_mesh
 from transts_jax.core.rows import blank_masked, weighted_mean
 from transts_jax.core.temperature_search import Probe
 
@@ -44,6 +44,7 @@ def label_rows(
     logits: ArrayLike, labels: ArrayLike, transition: ArrayLike | None, weights: ArrayLike | None
 ) -> LabelledRows:
     """Pairs logits with what their labels say about the true class."""
+    logits, labels, weights = as_arrays(logits, labels, weights)
     if weights is not None and jnp.shape(weights) != jnp.shape(logits)[:-1]:
         raise ValueError(
             f"weights has shape {jnp.shape(weights)}, but logits has {jnp.shape(logits)}."

@@ -134,9 +134,14 @@ def map_rows(function: Callable[..., Array], params: Any, scores: Any, *columns:
     return row_by_row(of_rows, params, scores, *columns)
 
 
+def as_arrays(*values: Any) -> tuple[Any, ...]:
+    """A list that `jit` has passed on is a list of tracers, and has no shape. None stays None."""
+    return tuple(None if x is None else jnp.asarray(x) for x in values)
+
+
 def as_table(scores: Any, *columns: Any) -> tuple[Any, ...]:
     """Merges the leading axes of scores of shape (..., K), and of each column that has them."""
-    leading = jnp.shape(scores)[:-1]
+    leading = scores.shape[:-1]
     if len(leading) < 2:
         return scores, *columns
     return tuple(

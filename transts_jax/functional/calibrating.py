@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from transts_jax.calibrators import METHODS, Fitted, Method
 from transts_jax.calibrators.auto.labelling import Votes, true_class_probs
-from transts_jax.core.meshes import AxisName, map_rows, on_each_shard, reduce_rows
+from transts_jax.core.meshes import AxisName, as_arrays, map_rows, on_each_shard, reduce_rows
 from transts_jax.core.rows import blank_masked, row_weights
 from transts_jax.core.runtime import jit_lightly
 from transts_jax.core.softmax import apply_temperature
@@ -67,6 +67,7 @@ def fit_method(
             f"The method {method!r} is fitted on the host. Fit it with transts_jax.fit, and use "
             "the calibrator's as_function() inside a JAX program."
         )
+    logits, labels, weights, verified_labels = as_arrays(logits, labels, weights, verified_labels)
     if jnp.issubdtype(dtype := jnp.result_type(labels), jnp.floating):
         raise TypeError(
             f"labels must be class indices, not {dtype}. If they are one-hot, take argmax."

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike
 
 from transts_jax.core.binning import NUM_BINS
-from transts_jax.core.meshes import AxisName, reduce_rows
+from transts_jax.core.meshes import AxisName, as_arrays, reduce_rows
 from transts_jax.core.rows import row_weights
 from transts_jax.core.targets import exact_unmixing
 from transts_jax.metrics.sums import Predictions, Rows, Sums, mean, predictions_of, relative
@@ -144,6 +144,7 @@ def of_predictions(
         predictions = predictions_of(probs, columns["labels"], weights, inverse)
         return function(predictions, row_weights(weights, len(probs)))
 
+    probs, labels, weights = as_arrays(probs, labels, weights)
     if jnp.ndim(probs) < 2 or jnp.shape(labels) != jnp.shape(probs)[:-1]:
         raise ValueError(
             f"probs and labels must have shapes (N, K) and (N,), or (..., K) and (...), not "

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from numpy.typing import NDArray
 
 from transts_jax.core.likelihood import logit_gaps
-from transts_jax.core.meshes import AxisName, as_table, on_any_mesh
+from transts_jax.core.meshes import AxisName, as_arrays, as_table, on_any_mesh
 from transts_jax.core.rows import blank_masked, row_weights
 from transts_jax.core.softmax import top_class
 from transts_jax.inputs.held_out import HeldOut
@@ -154,7 +154,7 @@ def anchor_transition(
         [[75. 25.]
          [40. 60.]]
     """
-    logits, weights = as_table(logits, weights)
+    logits, weights = as_table(*as_arrays(logits, weights))
     if axis_name is not None:
         logits, weights = lax.all_gather((logits, weights), axis_name, tiled=True)
     transition, _ = anchor_estimate(
